@@ -9,18 +9,62 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Container, Iterator, Sequence
+import threading
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
 from decimal import Decimal
+from functools import cache
 from numbers import Real
-from typing import Any, NoReturn, overload
+from typing import Any, NoReturn, TypeVar, overload
 
 Slopes = tuple[float | None, ...]  # one per input; None where no gradient flows
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 # ---- The backward pass -----------------------------------------------------------------------
+
+
+# A pass does its working on the nodes, in `_walk` and `_sum`, as that is twice as quick as a set
+# and a dict. Graphs can share nodes, so threads take turns.
+_one_pass_at_a_time = threading.RLock()
+
+# The sum of a node that no share has reached. Any addition makes a new float, so `is` tells this
+# one from a share of 0.
+_NOTHING = 0.0
+
+
+def backward(root: Value) -> None:
+    """Add the gradient of `root` to each leaf's `.grad`, and set the inner nodes' to it."""
+    with _one_pass_at_a_time:
+        order = topological_order(root)
+        _chain_rule(order)
+        for node in order:  # no `.grad` changes until every leaf's is known to exist
+            if not node.inputs:
+                node._sum += node.grad
+                if node._sum != node._sum:
+                    raise undefined_gradient(order, node)
+        for node in order:
+            grad = node._sum
+            # A NaN that reached no leaf was stopped by a flat branch, and counts as nothing.
+            node.grad = grad if grad == grad else 0.0
+
+
+def _chain_rule(order: list[Value]) -> None:
+    """Leave in each node's `_sum` the derivative of the last node with respect to it."""
+    for node in order:
+        node._sum = _NOTHING
+    order[-1]._sum = 1.0
+    for node in reversed(order):
+        grad = node._sum  # complete, since every user of this node came earlier in the loop
+        if grad is not _NOTHING:  # a node behind a flat branch passes nothing on
+            slopes, i = node.slopes, 0  # counting is twice as quick as zip() over two inputs
+            for source in node.inputs:
+                slope = slopes[i]
+                if slope is not None:
+                    source._sum += grad * slope
+                i += 1  # noqa: SIM113
 
 
 def topological_order(root: Value, skip: Container[int] = ()) -> list[Value]:
@@ -29,49 +73,41 @@ def topological_order(root: Value, skip: Container[int] = ()) -> list[Value]:
     Constants are left out, and so is whatever lies behind a node whose `id` is in `skip`.
     """
     order: list[Value] = []
-    seen = {root}
-    # A stack of our own, because a graph can be deeper than Python lets us recurse.
-    stack = [(root, iter(root.inputs))]
-    while stack:
-        for source in stack[-1][1]:
-            if source not in seen and type(source) is not Constant:
-                seen.add(source)
-                if not (skip and id(source) in skip):
-                    stack.append((source, iter(source.inputs)))
-                    break
-        else:
-            order.append(stack.pop()[0])
-    return order
+    # We remember the way back ourselves, because a graph can be deeper than Python can recurse.
+    node, inputs_left = root, iter(root.inputs)
+    way_back: Any = None
+    this_walk = object()
+    with _one_pass_at_a_time:
+        while True:
+            for source in inputs_left:
+                if source._walk is not this_walk:
+                    source._walk = this_walk
+                    if skip and id(source) in skip:
+                        continue
+                    if source.inputs:  # go down, and come back for the rest
+                        way_back = node, inputs_left, way_back
+                        node, inputs_left = source, iter(source.inputs)
+                        break
+                    if type(source) is not Constant:
+                        order.append(source)
+            else:
+                order.append(node)
+                if node is root:
+                    return order
+                node, inputs_left, way_back = way_back
 
 
-def chain_rule(order: list[Value]) -> dict[Value, float]:
-    """The derivative of the last node in `order` with respect to each node that it reaches."""
-    grads = {order[-1]: 1.0}
-    for node in reversed(order):
-        # Every user of this node came earlier in the loop, so its grad is complete.
-        # A node behind a flat branch received nothing, and passes nothing on.
-        if node in grads:
-            grad, slopes = grads[node], node.slopes
-            i = 0  # counting is twice as quick as zip() over two inputs
-            for source in node.inputs:
-                if slopes[i] is not None:
-                    grads[source] = grads.get(source, 0.0) + grad * slopes[i]  # type: ignore[operator]
-                i += 1  # noqa: SIM113
-    return grads
+def grads_of(nodes: Iterable[Value], order: list[Value]) -> dict[Value, float]:
+    """The derivative of the last node in `order` with respect to each of `nodes` that it reaches.
 
-
-def backward(root: Value) -> None:
-    """Add the gradient of `root` to each leaf's `.grad`, and set the inner nodes' to it."""
-    order = topological_order(root)
-    grads = chain_rule(order)
-    for leaf in [node for node in order if not node.inputs]:
-        grads[leaf] = leaf.grad + grads.get(leaf, 0.0)
-        if math.isnan(grads[leaf]):
-            raise undefined_gradient(order, leaf)
-    for node in order:
-        grad = grads.get(node, 0.0)
-        # A NaN that reached no leaf was stopped by a flat branch, and counts as nothing.
-        node.grad = grad if grad == grad else 0.0
+    It passes through the nodes in `order` only, may be NaN, and changes no `.grad`.
+    """
+    nodes = list(nodes)
+    with _one_pass_at_a_time:
+        for node in nodes:
+            node._sum = _NOTHING
+        _chain_rule(order)
+        return {node: node._sum for node in nodes if node._sum is not _NOTHING}
 
 
 class GradientError(ArithmeticError):
@@ -144,8 +180,8 @@ class Op:
     def __call__(self, *args: Scalar) -> Scalar: ...
     def __call__(self, *args: Any) -> Scalar:
         """A new node if any argument is a Value, and otherwise a float."""
-        if len(args) == 1 and type(args[0]) is Value and self._float_rule:
-            return _apply_to_one(self, args[0])
+        if len(args) == 1 and type(args[0]) is Value:
+            return apply_to_one(self, args[0])
         for arg in args:
             if isinstance(arg, Value):
                 inputs = [x if isinstance(x, Value) else as_value(x) for x in args]
@@ -231,11 +267,19 @@ def _listed(numbers: Sequence[float]) -> str:
 # does, with the lists and calls written out, because those cost more than the arithmetic.
 
 
-def _apply_to_one(op: Op, a: Value) -> Value:
-    if current_mode() is EAGER:
+def _tuned_apart(function: _Function) -> _Function:
+    """Give a closure its own copy of its code, which Python then tunes to the types it meets."""
+    function.__code__ = function.__code__.replace()
+    return function
+
+
+def apply_to_one(op: Op, a: Value) -> Value:
+    """The node for `op(a)`."""
+    function, rule = op.function, op._float_rule
+    if rule and current_mode() is EAGER:
         try:
-            out = op.function(a._number)
-            return make_node(Value, out, op, (a,), op._float_rule(a._number, out))
+            out = function(a._number)
+            return make_value(out, op, (a,), rule(a._number, out))
         except (ArithmeticError, ValueError):
             pass  # the general path words the error
     return current_mode().apply(op, (a,))
@@ -243,16 +287,17 @@ def _apply_to_one(op: Op, a: Value) -> Value:
 
 def _method(name: str) -> Callable[[Value], Value]:
     """The one-input operation `name`, as a method."""
-    return lambda a: _apply_to_one(OPS[name], a)
+    return lambda a: apply_to_one(OPS[name], a)
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[[Value, Scalar], Value]:
     """The two-input operation `name`, as an operator such as `+`."""
 
+    @_tuned_apart
     def method(a: Value, b: Any) -> Any:
         if type(b) is not Value:
             if type(b) is int or (type(b) is float and b == b):
-                b = make_node(Constant, float(b))
+                b = make_constant(b * 1.0)  # quicker than float(b)
             elif isinstance(b, _OPERANDS) or _is_real(b):
                 b = as_value(b)
             else:
@@ -261,11 +306,14 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Value, Scalar], V
             a, b = b, a
         op = OPS[name]
         if current_mode() is EAGER:
-            x, y, node = a._number, b._number, _allocate(Value)
+            function, rule = op.function, op._float_rule
+            x, y, node = a._number, b._number, _allocate(*_A_VALUE)
             try:
-                node._number = out = op.function(x, y)
-                node.op, node.inputs, node.slopes = op, (a, b), op._float_rule(x, y, out)
-                node.grad, node.label, node.group = 0.0, "", ()
+                node._number = out = function(x, y)
+                node.slopes = rule(x, y, out)
+                node.op, node.inputs = op, (a, b)
+                node.grad = node._sum = 0.0
+                node.label, node.group, node._walk = "", (), None
                 return node
             except (ArithmeticError, ValueError):
                 pass  # the general path words the error
@@ -291,7 +339,7 @@ class Value:
     Value(data=3.0, grad=6.0, label='x')
     """
 
-    __slots__ = ("_number", "grad", "group", "inputs", "label", "op", "slopes")
+    __slots__ = ("_number", "_sum", "_walk", "grad", "group", "inputs", "label", "op", "slopes")
 
     _number: float
     grad: float
@@ -300,12 +348,15 @@ class Value:
     op: Op | None  # None for a leaf
     inputs: tuple[Value, ...]
     slopes: Slopes  # as they were in the forward pass
+    _walk: object  # marks the latest walk that came by
+    _sum: float  # of the shares that a pass has brought here so far
 
     def __init__(self, data: float, label: str = "", *more: object, **named: object) -> None:
         if more or named or not isinstance(label, str):
             raise TypeError(f"a Value takes a number and a text label. {_USE_OP}")
-        self._number, self.grad, self.label, self.group = as_float(data), 0.0, label, ()
+        self._number, self.grad, self.label = as_float(data), 0.0, label
         self.op, self.inputs, self.slopes = None, (), ()
+        self.group, self._walk, self._sum = (), None, 0.0
 
     @property
     def data(self) -> float:
@@ -455,30 +506,37 @@ class Constant(Value):
 
 Scalar = Value | float
 
-_allocate = object.__new__
+_allocate = object.__new__  # a third quicker when its argument comes packed in a tuple
+_A_VALUE = (Value,)
 _OPERANDS = (Value, complex, str, list, tuple, type(None))  # all but Value get our own TypeError
 _MICROGRAD_NAMES = {"add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**", "relu": "ReLU"}
 _USE_OP = "To add an operation, declare it with Op(name, function, rule)."
 
 
-def make_node(
-    kind: type[Value],
-    number: float,
-    op: Op | None = None,
-    inputs: tuple[Value, ...] = (),
-    slopes: Slopes = (),
-) -> Value:
-    """A node from parts that need no checking."""
-    node = _allocate(kind)
-    node._number, node.grad, node.label = number, 0.0, ""
-    node.op, node.inputs, node.slopes = op, inputs, slopes
-    node.group = ()
-    return node
+@cache
+def node_maker(kind: type) -> Callable[..., Value]:
+    """A function that makes nodes of this kind, from parts that need no checking."""
+    packed = (kind,)
+
+    @_tuned_apart
+    def make(
+        number: float, op: Op | None = None, inputs: tuple[Value, ...] = (), slopes: Slopes = ()
+    ) -> Value:
+        node: Value = _allocate(*packed)
+        node._number, node.grad, node.label = number, 0.0, ""
+        node.op, node.inputs, node.slopes = op, inputs, slopes
+        node.group, node._walk, node._sum = (), None, 0.0
+        return node
+
+    return make
+
+
+make_value, make_constant = node_maker(Value), node_maker(Constant)
 
 
 def _restore(fields: tuple[Any, ...], inputs: Sequence[Value] = ()) -> Value:
     kind, number, op, slopes, *notes = fields
-    node = make_node(kind, number, op, tuple(inputs), slopes)
+    node = node_maker(kind)(number, op, tuple(inputs), slopes)
     node.grad, node.label, node.group = notes
     return node
 
@@ -515,7 +573,7 @@ def as_float(number: Any) -> float:
 
 def as_value(operand: Scalar) -> Value:
     """A Value as it is, and a plain number as a `Constant`."""
-    return operand if isinstance(operand, Value) else make_node(Constant, as_float(operand))
+    return operand if isinstance(operand, Value) else make_constant(as_float(operand))
 
 
 # ---- Modes -----------------------------------------------------------------------------------
@@ -527,10 +585,10 @@ class Mode:
     def apply(self, op: Op, inputs: tuple[Value, ...]) -> Value:
         numbers = [source._number for source in inputs]
         out = op.evaluate(numbers)
-        return make_node(Value, out, op, inputs, op.slopes(numbers, out))
+        return make_value(out, op, inputs, op.slopes(numbers, out))
 
     def detach(self, node: Value) -> Value:
-        return make_node(Value, node._number)
+        return make_value(node._number)
 
     def read(self, node: Value) -> float:
         return node._number
@@ -552,7 +610,7 @@ class Mode:
 
 class _NoGrad(Mode):
     def apply(self, op: Op, inputs: tuple[Value, ...]) -> Value:
-        return make_node(Value, op.evaluate([source._number for source in inputs]))
+        return make_value(op.evaluate([source._number for source in inputs]))
 
 
 EAGER, _NO_GRAD = Mode(), _NoGrad()

@@ -9,7 +9,7 @@ _SMALLEST_NORMAL = sys.float_info.min
 
 
 def power(x: float, y: float) -> float:
-    if -math.inf < x < 0 and math.isfinite(y) and not y.is_integer():
+    if x < 0 and not y.is_integer() and math.isfinite(x) and math.isfinite(y):
         raise ValueError("a negative base needs a whole exponent")  # Python would go complex
     return x**y  # type: ignore[no-any-return]
 

@@ -16,7 +16,7 @@ from gradwalk.autograd.engine import (
     Scalar,
     Value,
     current_mode,
-    make_node,
+    make_constant,
     topological_order,
 )
 
@@ -122,7 +122,7 @@ def _times(a: Scalar, b: Scalar) -> Scalar:
 def _combine(op: Callable[[Scalar, Scalar], Scalar], a: Scalar, b: Scalar) -> Scalar:
     if isinstance(a, Value) or isinstance(b, Value):
         # `as_value` would refuse NaN, which has to reach a variable to be traced to its cause.
-        a, b = (x if isinstance(x, Value) else make_node(Constant, x) for x in (a, b))
+        a, b = (x if isinstance(x, Value) else make_constant(x) for x in (a, b))
     return op(a, b)
 
 

@@ -12,7 +12,7 @@ from types import FunctionType
 from typing import Any
 
 from gradwalk.autograd import floats
-from gradwalk.autograd.engine import EAGER, OPS, Op, Scalar, Value, current_mode, make_node
+from gradwalk.autograd.engine import EAGER, OPS, Op, Scalar, Value, current_mode, make_value
 
 # The forward pass runs each rule on floats. There the same code looks its names up in this dict,
 # in which `exp` is simply `math.exp`, and so saves asking whether each number is a Value.
@@ -33,7 +33,7 @@ def _op(
 
 def only_if(condition: Any, slope: Scalar) -> Scalar | None:
     """For rules: `slope` where `condition` holds, and elsewhere a branch that no gradient takes."""
-    if isinstance(condition, Value):  # while tracing, the condition is not known yet
+    if type(condition) is not bool and isinstance(condition, Value):  # traced, and not known yet
         return gate(condition, slope)
     return slope if condition else None
 
@@ -175,15 +175,19 @@ def weighted_sums(
     rows: Sequence[Sequence[Value]], xs: Sequence[Value], biases: Sequence[Value]
 ) -> list[Value]:
     """`dot(row, xs, bias)` for each row: the same nodes, in half the time, for a whole layer."""
-    if current_mode() is EAGER and set(map(len, rows)) == {len(xs)}:
+    n = len(xs)
+    if current_mode() is EAGER and set(map(len, rows)) == {n}:
         with suppress(AttributeError, ArithmeticError, ValueError):  # `dot` handles the unusual
+            # The parts of these lists that come from `xs` serve every row. Each row fills the rest.
             numbers, sums = [x._number for x in xs], []
+            inputs, slopes, terms = [*xs, *xs, None], [*numbers, *numbers, 1.0], [*numbers, 0.0]
             for row, bias in zip(rows, biases, strict=True):
-                weights = [w._number for w in row]
-                out = math.fsum([*map(operator.mul, weights, numbers), bias._number])
-                sums.append(
-                    make_node(Value, out, _dot, (*row, *xs, bias), (*numbers, *weights, 1.0))
-                )
+                i = 0  # counting is quicker than enumerate()
+                for w in row:
+                    inputs[i], slopes[n + i], terms[i] = w, w._number, w._number * numbers[i]
+                    i += 1  # noqa: SIM113
+                inputs[-1], terms[-1] = bias, bias._number
+                sums.append(make_value(math.fsum(terms), _dot, tuple(inputs), tuple(slopes)))
             return sums
     return [dot(row, xs, bias) for row, bias in zip(rows, biases, strict=True)]
 

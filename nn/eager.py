@@ -11,7 +11,7 @@ from gradwalk.autograd import ops
 from gradwalk.autograd.engine import (
     EAGER,
     Value,
-    chain_rule,
+    grads_of,
     no_grad,
     topological_order,
     undefined_gradient,
@@ -74,7 +74,7 @@ class Trainer:
         if not math.isfinite(loss.data):
             raise OverflowError(f"the loss is {loss.data}")
         order = topological_order(loss)
-        grads = chain_rule(order)
+        grads = grads_of(self.optimizer.params, order)
         for parameter in self.optimizer.params:
             grad = parameter.grad + grads.get(parameter, 0.0)
             if math.isnan(grad) and type(parameter) is not Frozen:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradwalk.autograd import ops
-from gradwalk.autograd.engine import EAGER, Value, as_value, chain_rule, topological_order, using
+from gradwalk.autograd.engine import EAGER, Value, as_value, grads_of, topological_order, using
 from gradwalk.nn import probe
 from gradwalk.nn.data import Array, as_target
 from gradwalk.nn.history import History
@@ -152,7 +152,8 @@ class Evidence:
     def grads(self) -> dict[Value, float]:
         """The gradient of the mean loss at every node, kept apart from the nodes' `.grad`."""
         with using(EAGER):
-            return chain_rule(topological_order(ops.mean(self.row_losses)))
+            order = topological_order(ops.mean(self.row_losses))
+        return grads_of(order, order)
 
     @property
     def is_poor(self) -> bool:

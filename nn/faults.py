@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradwalk.autograd import ops
-from gradwalk.autograd.engine import OPS, Op, Value, chain_rule, topological_order
+from gradwalk.autograd.engine import OPS, Op, Value, grads_of, topological_order
 from gradwalk.autograd.testing import check_gradient, describe_wrong_rule, wrong_rules
 from gradwalk.nn import losses
 from gradwalk.nn.data import Array
@@ -55,7 +55,7 @@ def _cut_graph(seen: Evidence) -> Signs:
         set_weights(seen.parameters, start + t * direction)
         return seen.forward(row)[1]
 
-    grads = chain_rule(topological_order(loss_at(0.0)))
+    grads = grads_of(seen.parameters, topological_order(loss_at(0.0)))
     claim = float(direction @ [grads.get(p, 0.0) for p in seen.parameters])
     rough = (loss_at(1e-7).data - loss_at(-1e-7).data) / 2e-7
     if not math.isfinite(claim) or math.isclose(claim, rough, rel_tol=1e-3, abs_tol=1e-7):

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from gradwalk.autograd import ops
-from gradwalk.autograd.engine import Scalar, Value, as_value
+from gradwalk.autograd.engine import Op, Scalar, Value, apply_to_one, as_value
 from gradwalk.nn.data import as_count, as_option, is_row
 from gradwalk.nn.names import name_layers, name_neuron, subscript
 from gradwalk.nn.weights import Holder, are_plain, other_parts, refuse_circle, set_frozen
@@ -106,10 +106,15 @@ def fire(neurons: Sequence[Neuron], x: Sequence[Value]) -> list[Value]:
     for i, neuron in enumerate(neurons):
         z = outputs[i]
         z.label, z.group = neuron.labels[0], neuron.group
-        if neuron.activation is not None:
-            outputs[i] = out = as_value(neuron.activation(z))
-            if not out.label:
-                out.label, out.group = neuron.labels[1], neuron.group
+        if type(neuron.activation) is Op:
+            out = apply_to_one(neuron.activation, z)  # the call below, by a shorter way
+        elif neuron.activation is not None:
+            out = as_value(neuron.activation(z))
+        else:
+            continue
+        if not out.label:
+            out.label, out.group = neuron.labels[1], neuron.group
+        outputs[i] = out
     return outputs
 
 
@@ -216,16 +221,16 @@ def as_list(x: Any) -> list[Scalar]:
 
 def as_inputs(x: Iterable[Scalar] | Scalar, size: int, taker: str) -> list[Value]:
     """`size` nodes. Plain numbers become the constants x₁, x₂, …, which all neurons share."""
-    given = as_list(x)
-    if len(given) != size:
+    nodes: list[Any] = as_list(x)
+    if len(nodes) != size:
         raise ValueError(
-            f"this {taker} takes {size} inputs, but got {len(given)}. Give it {size} per example; "
+            f"this {taker} takes {size} inputs, but got {len(nodes)}. Give it {size} per example; "
             "to fit and predict, each example is a row of its own, as in [[0, 1]]."
         )
-    nodes = list(map(as_value, given))
-    for i, node in enumerate(nodes):
-        if node is not given[i]:
-            node.label = "x" + subscript(i + 1)
+    for i, number in enumerate(nodes):
+        if not isinstance(number, Value):
+            nodes[i] = constant = as_value(number)
+            constant.label = "x" + subscript(i + 1)
     return nodes
 
 

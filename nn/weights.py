@@ -72,7 +72,7 @@ class Holder:
 
 def are_plain(modules: Any, kind: type) -> bool:
     """Whether this is a list of `kind` itself, since a subclass may hold more weights."""
-    return isinstance(modules, list) and all(type(module) is kind for module in modules)
+    return isinstance(modules, list) and {kind}.issuperset(map(type, modules))
 
 
 def other_parts(module: Holder, taken: str) -> dict[str, Any]:

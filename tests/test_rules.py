@@ -8,6 +8,7 @@ import pickle
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from fractions import Fraction
 
@@ -246,6 +247,52 @@ def test_no_grad_ends_with_its_block_and_stays_in_its_thread():
         assert (x + x).inputs == ag.dot([x], [x], x).inputs == ()
         x / 0
     assert seen[0].inputs == (x + x).inputs == (x, x)
+
+
+def test_threads_that_share_nodes_each_add_their_whole_gradient():
+    x = shared = Value(1)
+    for _ in range(300):
+        shared = shared * 1 + x
+
+    def work(scale):
+        for _ in range(50):
+            (shared * scale).backward()
+            topological_order(shared)
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(work, [1, 10, 100, 1000]))
+    finally:
+        sys.setswitchinterval(interval)
+    assert x.grad == 50 * 301 * 1111
+
+
+@pytest.mark.parametrize("field", ["inputs", "slopes"])
+def test_an_interrupted_pass_leaves_no_trace_in_the_next(field):
+    class Interrupting(tuple):
+        def __iter__(self, *_):
+            raise KeyboardInterrupt
+
+        __getitem__ = __iter__
+
+    x = Value(3)
+    square = x * x
+    y = (x + square) * x
+    whole = getattr(square, field)
+    setattr(square, field, Interrupting(whole))
+    with pytest.raises(KeyboardInterrupt):
+        y.backward()
+    setattr(square, field, whole)
+    y.backward()
+    assert (x.grad, square.grad) == (2 * 3 + 3 * 3**2, 3)
+
+
+def test_every_way_to_make_a_node_fills_every_field():
+    x = Value(2)
+    for node in [x, x + x, (x + 1).inputs[1], x.exp(), ag.dot([x], [x]), copy.copy(x)]:
+        assert [name for name in Value.__slots__ if not hasattr(node, name)] == []
 
 
 def test_comparisons_use_the_data_but_equality_of_values_is_identity():

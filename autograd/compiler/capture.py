@@ -7,7 +7,7 @@ from typing import Any
 
 from gradwalk.autograd.compiler.surroundings import Surroundings
 from gradwalk.autograd.compiler.trace import Graph, Plain, Traced, TraceError, trace
-from gradwalk.autograd.engine import EAGER, Value, as_value, make_node, no_grad, using
+from gradwalk.autograd.engine import EAGER, Value, as_value, no_grad, node_maker, using
 
 Function = Callable[[list[Any]], Sequence[Any]]  # of a list of inputs, as `trace` takes it
 
@@ -114,7 +114,7 @@ def _reads(
     """Whether the function's result could ever depend on the counters, as in `if calls > 999`."""
     if not counters:
         return False
-    stand_in = make_node(Plain, math.nan)
+    stand_in = node_maker(Plain)(math.nan)
     for assign in counters:
         assign(stand_in)
     try:

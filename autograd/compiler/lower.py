@@ -8,7 +8,7 @@ from gradwalk.autograd.compiler import opcodes as oc
 from gradwalk.autograd.compiler.calculus import Calculus
 from gradwalk.autograd.compiler.tape import COLUMN, MEMBER, Product, Tape
 from gradwalk.autograd.compiler.trace import RELATIONS, STOP, Graph, Plain, Traced, TraceError
-from gradwalk.autograd.engine import OPS, Constant, Op, Value, chain_rule, topological_order
+from gradwalk.autograd.engine import OPS, Constant, Op, Value, grads_of, topological_order
 
 _DOT, _FLAT = OPS["dot"], {STOP, *RELATIONS.values()}
 _op_of = attrgetter("op")
@@ -77,7 +77,8 @@ class Lowering:
 
     def _join_earlier_graph(self, node: Value) -> None:
         """A node from before the trace keeps its data, and passes grads on by its old slopes."""
-        slopes = {x: s for x, s in chain_rule(topological_order(node)).items() if x in self._wanted}
+        order = topological_order(node)
+        slopes = grads_of([x for x in order if x in self._wanted], order)
         if any(slope != slope for slope in slopes.values()):
             raise TraceError(f"the gradient of {node.describe()} is undefined.")
         if slopes:

@@ -19,7 +19,7 @@ from gradwalk.autograd.engine import (
     Value,
     as_value,
     current_mode,
-    make_node,
+    node_maker,
     using,
 )
 
@@ -117,8 +117,8 @@ class Tracer(Mode):
     def apply(self, op: Op, inputs: tuple[Value, ...]) -> Value:
         return self.record(Plain if _NUMBERS.issuperset(map(type, inputs)) else Traced, op, inputs)
 
-    def record(self, kind: type[Traced], op: Op, inputs: tuple[Value, ...]) -> Value:
-        self.nodes.append(make_node(kind, math.nan, op, inputs, (math.nan,) * len(inputs)))
+    def record(self, kind: type, op: Op, inputs: tuple[Value, ...]) -> Value:
+        self.nodes.append(node_maker(kind)(math.nan, op, inputs, (math.nan,) * len(inputs)))
         return self.nodes[-1]
 
     def detach(self, node: Value) -> Value:
@@ -186,9 +186,9 @@ class Graph:
     outputs: list[Any]
 
 
-def trace(function: Callable[[list[Any]], Sequence[Any]], kinds: Sequence[type[Traced]]) -> Graph:
+def trace(function: Callable[[list[Any]], Sequence[Any]], kinds: Sequence[type]) -> Graph:
     """The graph of `function`, which takes one list of stand-ins and returns a list."""
-    inputs, tracer = [make_node(kind, math.nan) for kind in kinds], Tracer()
+    inputs, tracer = [node_maker(kind)(math.nan) for kind in kinds], Tracer()
     try:
         with using(tracer):
             outputs = list(function(list(inputs)))

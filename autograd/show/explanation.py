@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from gradwalk.autograd.engine import Constant, Value, as_float, chain_rule, undefined_gradient
+from gradwalk.autograd.engine import Constant, Value, as_float, grads_of, undefined_gradient
 from gradwalk.autograd.show import paths as _paths
 from gradwalk.autograd.show.player import Player
 from gradwalk.autograd.show.recording import Recording, is_parameter, record, walk
@@ -191,7 +191,7 @@ def explain(
     if not 0 <= as_float(lr) < math.inf:
         raise ValueError(f"lr must be a number, 0 or more and finite, not {lr!r}")
     nodes = walk(value)
-    grads = chain_rule(nodes)
+    grads = grads_of(nodes, nodes)
 
     def grad_of(node: Value) -> float:
         grad = grads.get(node, 0.0)

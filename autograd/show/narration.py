@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from gradwalk.autograd.engine import Constant, Value, chain_rule
+from gradwalk.autograd.engine import Constant, Value, grads_of
 from gradwalk.autograd.show import paths
 from gradwalk.autograd.show.cells import grad_cell, size
 from gradwalk.autograd.show.recording import Recording, is_parameter
@@ -198,7 +198,7 @@ class _Backward:
                 f"Its parameters' gradient has length {number(size(own))}." if own else ""
             )
             return step
-        slopes = chain_rule(box.nodes)
+        slopes = grads_of(takers, box.nodes)
         top = max(takers, key=lambda node: abs(slopes.get(node, 0.0)))
         step["words"] += f" The largest share goes to {top.label}."
         step["math"] = _product(box.face.grad, slopes.get(top, 0.0), "contribution")

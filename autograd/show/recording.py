@@ -9,7 +9,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from gradwalk.autograd.engine import OPS, Constant, Value, make_node, topological_order
+from gradwalk.autograd.engine import (
+    OPS,
+    Constant,
+    Value,
+    make_constant,
+    make_value,
+    topological_order,
+)
 from gradwalk.autograd.show.text import number, printable, subscript
 
 
@@ -98,7 +105,7 @@ def record(nodes: list[Value], grad_of: Callable[[Value], float], products: bool
     copies: dict[Value, Value] = {}
     for node in nodes:
         # A subclass may pin its grad, as a frozen weight does, and the copy must hold any.
-        copy = make_node(Constant if type(node) is Constant else Value, node._number, node.op)
+        copy = (make_constant if type(node) is Constant else make_value)(node._number, node.op)
         if node.inputs and all(map(copies.__contains__, node.inputs)):
             _refuse_stale(node)
             copy.inputs, copy.slopes = tuple([copies[x] for x in node.inputs]), node.slopes
@@ -130,7 +137,7 @@ def _opened(node: Value) -> list[Value]:
     pairs, products = len(node.inputs) // 2, []
     for a, b in zip(node.inputs[:pairs], node.inputs[pairs : 2 * pairs], strict=True):
         x, y = a._number, b._number
-        product = make_node(Value, x * y, OPS["mul"], (a, b), (y, x))
+        product = make_value(x * y, OPS["mul"], (a, b), (y, x))
         product.label, product.group, product.grad = f"{a.label}×{b.label}", node.group, node.grad
         products.append(product)
     node.op, node.inputs = OPS["total"], (*products, *node.inputs[2 * pairs :])

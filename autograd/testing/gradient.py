@@ -9,7 +9,7 @@ from gradwalk.autograd.engine import (
     EAGER,
     Value,
     as_value,
-    chain_rule,
+    grads_of,
     no_grad,
     topological_order,
     undefined_gradient,
@@ -123,7 +123,7 @@ def _check_engine(subject: Subject) -> Report:
     if root.op and root is subject.call(subject.f):
         raise ValueError("f returns a Value that was computed earlier. Compute it inside f.")
     order = topological_order(root)
-    grads = chain_rule(order)
+    grads = grads_of(subject.leaves, order)
     report = _compare(subject, y, [grads.get(leaf, 0.0) for leaf in subject.leaves])
     undefined = [leaf for leaf in subject.leaves if math.isnan(grads.get(leaf, 0.0))]
     if report.verdict == "fail":
