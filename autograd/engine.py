@@ -17,7 +17,7 @@ from dataclasses import KW_ONLY, dataclass
 from decimal import Decimal
 from functools import cache
 from numbers import Real
-from typing import Any, NoReturn, TypeVar, overload
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, overload
 
 Slopes = tuple[float | None, ...]  # one per input; None where no gradient flows
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -290,8 +290,9 @@ def _method(name: str) -> Callable[[Value], Value]:
     return lambda a: apply_to_one(OPS[name], a)
 
 
-def _operator(name: str, reflected: bool = False) -> Callable[[Value, Scalar], Value]:
-    """The two-input operation `name`, as an operator such as `+`."""
+def as_operator(op: Op, reflected: bool = False) -> Callable[[Value, Scalar], Value]:
+    """A two-input operation as an operator of Values, such as `+`."""
+    function, rule = op.function, op._float_rule
 
     @_tuned_apart
     def method(a: Value, b: Any) -> Any:
@@ -304,9 +305,7 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Value, Scalar], V
                 return NotImplemented  # an array, say, which applies us to each of its elements
         if reflected:
             a, b = b, a
-        op = OPS[name]
         if current_mode() is EAGER:
-            function, rule = op.function, op._float_rule
             x, y, node = a._number, b._number, _allocate(*_A_VALUE)
             try:
                 node._number = out = function(x, y)
@@ -398,11 +397,13 @@ class Value:
         what = f"{self.op.name}({_listed(numbers)})" if self.op else repr(self._number)
         return f"{self.label} = {what}" if self.label else what
 
-    __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
-    __sub__, __rsub__ = _operator("sub"), _operator("sub", reflected=True)
-    __mul__, __rmul__ = _operator("mul"), _operator("mul", reflected=True)
-    __truediv__, __rtruediv__ = _operator("div"), _operator("div", reflected=True)
-    __pow__, __rpow__ = _operator("pow"), _operator("pow", reflected=True)
+    if TYPE_CHECKING:  # ops.py makes these from its table, with `as_operator`
+
+        def __add__(self, other: Scalar) -> Value: ...
+
+        __sub__ = __mul__ = __truediv__ = __pow__ = __add__
+        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rpow__ = __add__
+
     __neg__, __abs__ = _method("neg"), _method("abs")
 
     exp, expm1, log, log1p = _method("exp"), _method("expm1"), _method("log"), _method("log1p")

@@ -12,7 +12,16 @@ from types import FunctionType
 from typing import Any
 
 from gradwalk.autograd import floats
-from gradwalk.autograd.engine import EAGER, OPS, Op, Scalar, Value, current_mode, make_value
+from gradwalk.autograd.engine import (
+    EAGER,
+    OPS,
+    Op,
+    Scalar,
+    Value,
+    as_operator,
+    current_mode,
+    make_value,
+)
 
 # The forward pass runs each rule on floats. There the same code looks its names up in this dict,
 # in which `exp` is simply `math.exp`, and so saves asking whether each number is a Value.
@@ -155,6 +164,11 @@ direction = _op("direction", floats.direction, _direction_rule,
 gate      = _op("gate", lambda c, slope: slope if c else 0.0,
                 lambda c, slope, out: (None, only_if(c != 0.0, 1.0)), ("0", "1 if $1 ≠ 0, else 0"))
 # fmt: on
+
+# Python's + − * / and **, with the Value on the left or on the right.
+for _name, _binary in {"add": add, "sub": sub, "mul": mul, "truediv": div, "pow": power}.items():
+    setattr(Value, f"__{_name}__", as_operator(_binary))
+    setattr(Value, f"__r{_name}__", as_operator(_binary, reflected=True))
 
 
 def dot(xs: Iterable[Scalar], ys: Iterable[Scalar], bias: Scalar | None = None) -> Any:

@@ -8,6 +8,7 @@ Times are CPU times; each figure is the median of the rounds.
 """
 
 import gc
+import operator
 import random
 import statistics
 import time
@@ -34,6 +35,35 @@ def training_step(_, mlp):
         loss.backward()
         for p in model.parameters():
             p.data -= 0.01 * p.grad
+
+    return step
+
+
+def scalar_network(value, _):
+    X, labels = nn.datasets.moons(100)
+    rng = random.Random(0)
+    layers = [
+        [[value(rng.uniform(-1, 1)) for _ in range(nin + 1)] for _ in range(nout)]
+        for nin, nout in [(2, 16), (16, 16), (16, 1)]
+    ]
+
+    def output(xs):
+        for layer in layers:
+            xs = [sum(map(operator.mul, weights, xs), bias) for bias, *weights in layer]
+            xs = xs if layer is layers[-1] else [x.relu() for x in xs]
+        return xs[0]
+
+    def step():
+        examples = zip(X.tolist(), labels.tolist(), strict=True)
+        sum((output(x) - t) ** 2 for x, t in examples).backward()
+
+    return step
+
+
+def short_formula(value, _):
+    def step():
+        a, b, c = value(2.0), value(-3.0), value(10.0)
+        ((a * b + c).relu() / (a - b) + c**2).backward()
 
     return step
 
@@ -99,14 +129,16 @@ def main():
     print("| Work, ms | micrograd | gradwalk | Ratio | Target |\n|---|---|---|---|---|")
     for title, work, target in [
         ("Training step, 2-16-16-1, 100 points", training_step, 25),
+        ("The same net, written with `*` and `+`", scalar_network, 3),
         ("A squared error over 10,000 points", least_squares, 3),
         ("200 sums and products", sums_and_products, 3),
         ("An expression with every operator", every_operator, 3),
+        ("A formula of 7 operations on 3 new leaves", short_formula, 3),
     ]:
         steps = work(micrograd.engine.Value, micrograd.nn.MLP), work(Value, nn.MLP)
         rounds = [[seconds_per_call(step) for step in steps] for _ in range(ROUNDS)]
         theirs, ours = (1000 * statistics.median(times) for times in zip(*rounds, strict=True))
-        print(f"| {title} | {theirs:,.2f} | {ours:,.2f} | {theirs / ours:.1f}× | {target}× |")
+        print(f"| {title} | {theirs:,.3f} | {ours:,.3f} | {theirs / ours:.1f}× | {target}× |")
     theirs, ours = (bytes_per_node(value, 100_000) for value in (micrograd.engine.Value, Value))
     print(f"| Bytes per product | {theirs:.0f} | {ours:.0f} | {theirs / ours:.1f}× | 300 bytes |")
 
