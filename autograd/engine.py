@@ -353,9 +353,10 @@ class Value:
     def __init__(self, data: float, label: str = "", *more: object, **named: object) -> None:
         if more or named or not isinstance(label, str):
             raise TypeError(f"a Value takes a number and a text label. {_USE_OP}")
-        self._number, self.grad, self.label = as_float(data), 0.0, label
-        self.op, self.inputs, self.slopes = None, (), ()
-        self.group, self._walk, self._sum = (), None, 0.0
+        self._number, self.op = as_float(data), None
+        self.inputs = self.slopes = ()
+        self.grad = self._sum = 0.0
+        self.label, self.group, self._walk = label, (), None
 
     @property
     def data(self) -> float:
@@ -524,9 +525,10 @@ def node_maker(kind: type) -> Callable[..., Value]:
         number: float, op: Op | None = None, inputs: tuple[Value, ...] = (), slopes: Slopes = ()
     ) -> Value:
         node: Value = _allocate(*packed)
-        node._number, node.grad, node.label = number, 0.0, ""
-        node.op, node.inputs, node.slopes = op, inputs, slopes
-        node.group, node._walk, node._sum = (), None, 0.0
+        node._number, node.op = number, op
+        node.inputs, node.slopes = inputs, slopes
+        node.grad = node._sum = 0.0
+        node.label, node.group, node._walk = "", (), None
         return node
 
     return make

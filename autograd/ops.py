@@ -7,7 +7,6 @@ on floats, and a graph, to be differentiated again or compiled, when it is run o
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
@@ -191,18 +190,22 @@ def weighted_sums(
     """`dot(row, xs, bias)` for each row: the same nodes, in half the time, for a whole layer."""
     n = len(xs)
     if current_mode() is EAGER and set(map(len, rows)) == {n}:
-        with suppress(AttributeError, ArithmeticError, ValueError):  # `dot` handles the unusual
+        try:
             # The parts of these lists that come from `xs` serve every row. Each row fills the rest.
             numbers, sums = [x._number for x in xs], []
             inputs, slopes, terms = [*xs, *xs, None], [*numbers, *numbers, 1.0], [*numbers, 0.0]
             for row, bias in zip(rows, biases, strict=True):
                 i = 0  # counting is quicker than enumerate()
                 for w in row:
-                    inputs[i], slopes[n + i], terms[i] = w, w._number, w._number * numbers[i]
+                    inputs[i] = w
+                    slopes[n + i] = w._number
+                    terms[i] = w._number * numbers[i]
                     i += 1  # noqa: SIM113
-                inputs[-1], terms[-1] = bias, bias._number
+                inputs[2 * n], terms[n] = bias, bias._number
                 sums.append(make_value(math.fsum(terms), _dot, tuple(inputs), tuple(slopes)))
             return sums
+        except (AttributeError, ArithmeticError, ValueError):
+            pass  # `dot` handles the unusual
     return [dot(row, xs, bias) for row, bias in zip(rows, biases, strict=True)]
 
 

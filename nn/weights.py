@@ -19,6 +19,7 @@ from gradwalk.autograd.engine import Constant, Value
 Tensor = NDArray[Any]  # Values, in the shape that they are saved in
 
 _PARENT = {"parent", "_parent", "owner", "_owner"}  # how a part refers to the module that holds it
+_ATOMS = {float, int, str, type(None)}  # these hold nothing
 
 # A subclass may define its own `parameters()`, which may call ours. These reach across that call.
 _being_asked: ContextVar[tuple[int, ...]] = ContextVar("being_asked", default=())
@@ -135,7 +136,7 @@ def _gather(container: Any, seen: set[int], found: list[Value]) -> None:
         if isinstance(thing, Value):
             if _is_weight(thing):
                 found.append(thing)
-        elif type(thing) is not float and id(thing) not in seen:
+        elif type(thing) not in _ATOMS and id(thing) not in seen:
             seen.add(id(thing))
             if not isinstance(thing, Holder):
                 _gather(thing, seen, found)
