@@ -19,11 +19,17 @@ def as_table(data: Any, name: str = "X", model: Any = None) -> Array:
     A flat list is one column. An example with several axes, such as an image, is flattened,
     unless the `model` that will read it objects.
     """
-    columns = list(getattr(data, "columns", ()))
-    cells = _cells(data, name)
+    array = as_array(data, name)
     if hasattr(model, "check_axes"):  # a plain function can be a model too
-        model.check_axes(cells.shape[1:])
-    cells = cells.reshape(len(cells), -1)
+        model.check_axes(array.shape[1:])
+    return array.reshape(len(array), -1)
+
+
+def as_array(data: Any, name: str = "X") -> Array:
+    """As `as_table`, but each example keeps its axes, for a model that is not known yet."""
+    columns = list(getattr(data, "columns", ()))
+    given = _cells(data, name)
+    cells = given.reshape(len(given), -1)
     if cells.dtype.kind in "biuf":
         table = np.ascontiguousarray(cells, dtype=np.float64)
     else:
@@ -36,7 +42,7 @@ def as_table(data: Any, name: str = "X", model: Any = None) -> Array:
             "counting from 0, where a finite number is needed. Drop or fill in missing values "
             "(NaN), and convert text to numbers."
         )
-    return table
+    return table.reshape(given.shape)
 
 
 def as_examples(X: Any, y: Any, model: Any = None) -> tuple[Array, Array]:

@@ -62,7 +62,7 @@ def diagnose(
             "a DivergenceError, pass its .history. For a loop of your own, pass "
             "History(loss_function, lr, losses)."
         )
-    inputs, targets = as_examples(X, y)
+    inputs, targets = as_examples(X, y, model)
     with borrowed(model.parameters()), np.errstate(all="ignore"):
         seen = Evidence(model, inputs, targets, history, loss)
         wrong = [Finding("wrong-derivative", *sign) for sign in faults.wrong_derivatives(seen)]

@@ -109,7 +109,7 @@ def boundary(
     neuron in the first hidden layer is 0. By default these are drawn if there are at most 8.
     """
     names, codes = as_classes(y)
-    inputs, _ = as_examples(X, codes)
+    inputs, _ = as_examples(X, codes, model)
     _require_columns(inputs, 2, "boundary")
     xs, ys = (np.linspace(*padded(column, 0.2), 80) for column in inputs.T)
     grid = np.stack(np.meshgrid(xs, ys), axis=-1)
@@ -177,7 +177,7 @@ def line(
     """
     from matplotlib import colormaps
 
-    inputs, targets = as_examples(X, y)
+    inputs, targets = as_examples(X, y, model)
     _require_columns(inputs, 1, "line")
     _require_columns(targets, 1, "line", "y")
     xs, parameters = np.linspace(*padded(inputs[:, 0], 0.1), 200), model.parameters()
@@ -212,7 +212,7 @@ def descent(
 
     They default to the two that moved furthest. Any others are held at the last snapshot.
     """
-    inputs, targets = as_examples(X, y)
+    inputs, targets = as_examples(X, y, model)
     everything, path = model.parameters(), np.array(list(snapshots_of(history).values()))
     rows = some_rows(len(inputs), _MOST_ROWS)
     with borrowed(everything):

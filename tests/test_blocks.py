@@ -7,6 +7,7 @@ import pytest
 from gradwalk import autograd as ag
 from gradwalk import nn
 from gradwalk.autograd import Value
+from gradwalk.nn.methods import Accuracy
 
 RNG = np.random.default_rng(0)
 
@@ -205,13 +206,28 @@ def test_a_frozen_weight_can_still_be_set_by_hand():
     assert neuron([2]).data == 6
 
 
-def test_images_with_their_channels_last_are_refused_before_they_are_flattened():
-    model = nn.Sequential(nn.Conv2d((3, 4, 4), 1), nn.Layer(16, 1))
-    images = np.zeros((2, 4, 4, 3))
-    for run in (lambda: nn.predict(model, images), lambda: nn.fit(model, images, [0, 1])):
-        with pytest.raises(ValueError, match="moveaxis"):
-            run()
-    assert nn.predict(model, np.moveaxis(images, -1, 1)).shape == (2,)
+def descent(model, X, y):
+    history = nn.fit(model, np.ones((2, 18)), y, epochs=2, snapshots=2, backend="eager")
+    return nn.plot.descent(model, X, y, history)
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda model, X, y: nn.predict(model, X),
+        lambda model, X, y: nn.fit(model, X, y, epochs=1),
+        lambda model, X, y: nn.diagnose(model, X, y),
+        descent,
+        lambda model, X, y: Accuracy(X, y, np.ones((2, 18)), y, epochs=1)(model),
+        lambda model, X, y: Accuracy(np.ones((2, 18)), y, X, y, epochs=1)(model),
+    ],
+)
+def test_images_with_their_channels_last_are_refused_before_they_are_flattened(run):
+    model = nn.Sequential(nn.Conv2d((2, 3, 3), 1, seed=0), nn.Layer(9, 1, nonlin=False, seed=0))
+    images = np.random.default_rng(0).random((2, 3, 3, 2))
+    with pytest.raises(ValueError, match="moveaxis"):
+        run(model, images, [0, 1])
+    assert run(model, np.moveaxis(images, -1, 1), [0, 1]) is not None
 
 
 @pytest.mark.parametrize("name", ["parent", "_owner"])

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gradwalk.nn.data import Array, as_count, as_examples, as_setting, as_table
+from gradwalk.nn.data import Array, as_array, as_count, as_examples, as_setting
 from gradwalk.nn.history import History
 from gradwalk.nn.losses import binary_cross_entropy, cross_entropy
 from gradwalk.nn.methods.architecture.learner import compiled_if_possible
@@ -44,7 +44,7 @@ class Accuracy:
         if len(self.classes) < 2:
             raise ValueError(f"accuracy needs 2 classes or more, but every label is {labels[0]!r}")
         self._columns = list(getattr(X, "columns", ()))
-        self._train = as_examples(X, self._numbered(labels))
+        self._train = self._examples(as_array(X), labels)
         self._valid = self._held_out(X_valid, valid_labels)
         self.epochs, self.lr = as_count(epochs, "epochs", least=0), as_setting(lr, "lr")
         self.batch_size = None if batch_size is None else as_count(batch_size, "batch_size")
@@ -89,18 +89,21 @@ class Accuracy:
         return scores
 
     def _held_out(self, X: Any, labels: list[Any]) -> tuple[Array, Array]:
-        columns, table = list(getattr(X, "columns", ())), as_table(X)
+        columns, inputs = list(getattr(X, "columns", ())), as_array(X)
         if columns and self._columns and columns != self._columns:
             raise ValueError(
                 f"the training data has the columns {self._columns}, but the held-out data has "
                 f"{columns}. Give both the same columns, in the same order."
             )
-        if table.shape[1] != self._train[0].shape[1]:
+        if inputs[0].size != self._train[0][0].size:
             raise ValueError(
-                f"the training data has {self._train[0].shape[1]} columns, but the held-out data "
-                f"has {table.shape[1]}. Give both the same columns."
+                f"the training data has {self._train[0][0].size} columns, but the held-out data "
+                f"has {inputs[0].size}. Give both the same columns."
             )
-        return as_examples(table, self._numbered(labels))
+        return self._examples(inputs, labels)
+
+    def _examples(self, inputs: Array, labels: list[Any]) -> tuple[Array, Array]:
+        return inputs, as_examples(inputs, self._numbered(labels))[1]  # each net checks the axes
 
     def _numbered(self, labels: list[Any]) -> list[int]:
         numbers = {label: k for k, label in enumerate(self.classes)}
