@@ -221,6 +221,34 @@ def test_what_cannot_be_folded_is_refused_with_its_size_and_the_options():
         draw(chain(5000))
 
 
+@pytest.mark.parametrize("examples, steps", [(600, 0), (1, 2500)])
+def test_too_many_neurons_are_refused_before_any_node_is_computed_again(examples, steps):
+    model = xor_net()
+    value = ag.total(model([0, 1]) for _ in range(examples))
+    for _ in range(steps):
+        value = -value
+    model.parameters()[1].data += 1  # computing the nodes again would find the graph stale
+    with pytest.raises(ValueError, match="2000 boxes"):
+        draw(value, level="neuron")
+
+
+def test_one_group_of_thousands_of_nodes_is_a_single_box():
+    terms = [Value(i).tanh() for i in range(2500)]
+    value = ag.total(terms)
+    for node in [*terms, value]:
+        node.group = ("sum",)
+        for leaf in node.inputs:
+            leaf.group = node.group
+    assert len(boxes(drawn(value, level="neuron"))) == 1
+
+
+@pytest.mark.parametrize("layers, folds", [(5, False), (7, True)])
+def test_a_net_too_long_to_read_folds(layers, folds):
+    output = nn.MLP(1, [1] * layers, activation="tanh", seed=0)([1])
+    for products in (False, True):
+        assert ("one box per neuron" in draw(output, products=products).source) == folds
+
+
 def test_a_graph_that_dot_would_take_minutes_over_is_drawn(either_graphviz):
     value = x = Value(0.01)
     for _ in range(600):

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
 
 from gradwalk.autograd.engine import OPS, Constant, Value, grads_of
 from gradwalk.autograd.show.groups import Layer, Neuron, find_neurons
@@ -16,6 +17,7 @@ LEVELS = ("auto", "value", "neuron", "layer")
 MOST_BOXES, MOST_ARROWS = 2_000, 10_000
 # What fits on a slide: so many boxes in all, and so many neurons one above the other.
 _READABLE = {"value": (60, 6), "neuron": (80, 20)}
+_MOST_IN_A_ROW = 12  # operations, each with a box of its own
 
 
 @dataclass(eq=False)
@@ -93,17 +95,36 @@ def check_size(nodes: list[Value], boxes: int, arrows: int = 0) -> None:
         values = sum(type(node) is not Constant for node in nodes)
         aside = f" ({values} without its constants)" if values < len(nodes) else ""
         raise TooLargeError(
-            f"this graph has {len(nodes)} nodes{aside} and would take {excess}, but a picture "
-            f"holds at most {MOST_BOXES} boxes and {MOST_ARROWS} arrows. Show its last operations "
-            "with draw(value, depth=5), fold a network with level='neuron' or level='layer', or "
-            "use one example in place of a batch."
+            f"this graph has {len(nodes)} nodes{aside} and would take {excess} or more, but a "
+            f"picture holds at most {MOST_BOXES} boxes and {MOST_ARROWS} arrows. Show its last "
+            "operations with draw(value, depth=5), fold a network with level='neuron' or "
+            "level='layer', or use one example in place of a batch."
         )
 
 
 def check_unfolded(nodes: list[Value], level: str) -> None:
-    """Refuse too large a graph that will not be folded, before any time goes into its groups."""
+    """Refuse a graph that cannot fold far enough, before any time goes into its groups."""
     if level == "value" or not any(node.group for node in nodes):
         check_size(nodes, len(nodes))
+    elif level == "neuron":
+        check_size(nodes, _fewest_boxes_by_neuron(nodes))
+
+
+def _fewest_boxes_by_neuron(nodes: list[Value]) -> int:
+    """A lower bound. A node starts a box, and each edge that may lie within a neuron saves one."""
+    steps = [node for node in nodes if node.op]
+    grouped = [node for node in steps if node.group]
+    inside = sum(1 for n in grouped for x in n.inputs if x.op and x.group in ((), n.group))
+    afterwards = takewhile(lambda node: not node.group, reversed(steps))
+    return max(len(grouped) - inside, 0) + len(list(afterwards))
+
+
+def _longest_path(recording: Recording) -> int:
+    """In operations, not counting the products that a weighted sum was opened into."""
+    recorded, length = set(recording.copies.values()), dict[Value, int]()
+    for node in recording.order:
+        length[node] = max((length[x] + (node in recorded) for x in node.inputs), default=0)
+    return length[recording.root]
 
 
 def compose(recording: Recording, level: str) -> Scene:
@@ -115,6 +136,8 @@ def compose(recording: Recording, level: str) -> Scene:
     def suits(candidate: str, boxes: int) -> bool:
         most, tallest = _READABLE[candidate]
         is_readable = boxes <= most and max(runs.values()) <= tallest
+        if is_readable and candidate == "value":
+            is_readable = _longest_path(recording) <= _MOST_IN_A_ROW
         return level == candidate or (level == "auto" and is_readable)
 
     if not neurons or suits("value", len(recording.copies)):
