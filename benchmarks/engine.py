@@ -104,8 +104,10 @@ def seconds_per_call(step):
     gc.collect()
     start, calls = time.process_time(), 0
     while (elapsed := time.process_time() - start) < SECONDS:
-        step()
-        calls += 1
+        batch = 1 + calls // 100  # reading the clock takes a while too
+        for _ in range(batch):
+            step()
+        calls += batch
     return elapsed / calls
 
 
