@@ -349,6 +349,7 @@ class Value:
     slopes: Slopes  # as they were in the forward pass
     _walk: object  # marks the latest walk that came by
     _sum: float  # of the shares that a pass has brought here so far
+    is_frozen = False  # whether training leaves it alone
 
     def __init__(self, data: float, label: str = "", *more: object, **named: object) -> None:
         if more or named or not isinstance(label, str):

@@ -13,7 +13,7 @@ from gradwalk.nn.architecture import CUSTOM, describe, difference, rebuild, rebu
 from gradwalk.nn.data import Array
 from gradwalk.nn.files import PathLike, write_whole
 from gradwalk.nn.modules import Module
-from gradwalk.nn.weights import Frozen, Tensor, set_frozen
+from gradwalk.nn.weights import Tensor, set_frozen
 
 __all__ = ["load", "rebuildable", "save"]
 
@@ -48,7 +48,7 @@ def save(model: Module, path: PathLike) -> None:
 
 def _frozen(tensor: Tensor) -> bool | list[int]:
     """True if all of these weights are frozen, and otherwise the positions of those that are."""
-    positions = [i for i, weight in enumerate(tensor.flat) if type(weight) is Frozen]
+    positions = [i for i, weight in enumerate(tensor.flat) if weight.is_frozen]
     return len(positions) == tensor.size or positions
 
 

@@ -154,6 +154,16 @@ def test_a_click_lights_the_paths_and_shows_their_sum_and_the_update(play):
     assert said(page, "x") == "x = 3"
 
 
+def test_a_frozen_weight_is_shown_no_update(play):
+    model = nn.MLP(2, [2, 1], activation="tanh", seed=1)
+    model.layers[0].freeze()
+    page = play(explain(xor_loss(model)))
+    box(page, "w₁₂").click()
+    assert "w₁₂ is frozen" in caption(page) and not page.get_by_label("Learning rate").is_visible()
+    box(page, "v₁").click()
+    assert "v₁ ←" in caption(page) and "frozen" not in caption(page)
+
+
 def test_the_keyboard_alone_reaches_a_box_zooms_and_pans(play):
     page = play(explain(xor_loss()))
     press(page, "ArrowDown")

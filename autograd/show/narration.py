@@ -241,19 +241,19 @@ def answers(recording: Recording, scene: Scene, brief: bool) -> list[list[Json]]
     rankings = paths.rank_paths(
         recording, (node for nodes in members for node in nodes), most_paths
     )
-    return [
-        [_answer(node, paths.account(recording, node, rankings[node], _REACH)) for node in nodes]
-        for nodes in members
-    ]
+    return [[_answer(recording, node, rankings[node]) for node in nodes] for nodes in members]
 
 
-def _answer(node: Value, why: paths.Why) -> Json:
+def _answer(recording: Recording, node: Value, ranking: paths.Ranking) -> Json:
+    why = paths.account(recording, node, ranking, _REACH)
+    frozen = f"{node.label} is frozen, so training leaves it." if node in recording.frozen else ""
     answer = {
         "name": node.label,
         "heading": why.heading(),
         "paths": [path.describe() for path in why.paths],
-        "notes": list(filter(None, [why.others(), *why.notes])),
+        "notes": list(filter(None, [why.others(), *why.notes, frozen])),
     }
-    if is_parameter(node) and math.isfinite(node._number) and math.isfinite(node.grad):
+    learns = is_parameter(node) and not frozen
+    if learns and math.isfinite(node._number) and math.isfinite(node.grad):
         return answer | {"update": [_short(node._number), _short(node.grad)]}
     return answer

@@ -30,6 +30,7 @@ class Recording:
     order: list[Value]
     copies: dict[Value, Value]  # by original
     labels: dict[Value, str]  # what each copy in a group was called before it got its name
+    frozen: set[Value]  # the copies of frozen weights
 
     @property
     def root(self) -> Value:
@@ -116,7 +117,7 @@ def record(nodes: list[Value], grad_of: Callable[[Value], float], products: bool
     _name(order)
     if products:
         order = [part for node in order for part in _opened(node)]
-    return Recording(order, copies, labels)
+    return Recording(order, copies, labels, {copies[node] for node in nodes if node.is_frozen})
 
 
 def _refuse_stale(node: Value) -> None:
