@@ -1,7 +1,7 @@
 """Backpropagation over single numbers.
 
 Each operation makes a `Value` that remembers its *inputs* and its *slope* with respect to each.
-`backward` walks those nodes from the last to the first, and multiplies slopes into *grads*.
+Backpropagation walks those nodes from the last to the first, and multiplies slopes into *grads*.
 That walk is the first three functions below. The rest of the file builds the nodes.
 """
 
@@ -9,46 +9,39 @@ from __future__ import annotations
 
 import math
 import operator
+import os
+import sys
 import threading
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
 from decimal import Decimal
-from functools import cache
+from functools import cache, wraps
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, overload
+from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, TypeVar, overload
 
 Slopes = tuple[float | None, ...]  # one per input; None where no gradient flows
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 # ---- The backward pass -----------------------------------------------------------------------
 
 
-# A pass does its working on the nodes, in `_walk` and `_sum`, as that is twice as quick as a set
-# and a dict. Graphs can share nodes, so threads take turns.
-_one_pass_at_a_time = threading.RLock()
-
-# The sum of a node that no share has reached. Any addition makes a new float, so `is` tells this
-# one from a share of 0.
-_NOTHING = 0.0
-
-
-def backward(root: Value) -> None:
+def _backward(root: Value) -> None:
     """Add the gradient of `root` to each leaf's `.grad`, and set the inner nodes' to it."""
-    with _one_pass_at_a_time:
-        order = topological_order(root)
-        _chain_rule(order)
-        for node in order:  # no `.grad` changes until every leaf's is known to exist
-            if not node.inputs:
-                node._sum += node.grad
-                if node._sum != node._sum:
-                    raise undefined_gradient(order, node)
-        for node in order:
-            grad = node._sum
-            # A NaN that reached no leaf was stopped by a flat branch, and counts as nothing.
-            node.grad = grad if grad == grad else 0.0
+    order = _topological_order(root)
+    _chain_rule(order)
+    for node in order:
+        if not node.inputs:  # a leaf also keeps what earlier passes gave it
+            node._sum += node.grad
+            if math.isnan(node._sum):
+                raise undefined_gradient(order, node)  # before any `.grad` has changed
+    for node in order:
+        grad = node._sum
+        # Only NaN differs from itself. This one reached no leaf, so it counts as nothing.
+        node.grad = grad if grad == grad else 0.0
 
 
 def _chain_rule(order: list[Value]) -> None:
@@ -58,56 +51,89 @@ def _chain_rule(order: list[Value]) -> None:
     order[-1]._sum = 1.0
     for node in reversed(order):
         grad = node._sum  # complete, since every user of this node came earlier in the loop
-        if grad is not _NOTHING:  # a node behind a flat branch passes nothing on
+        if grad is not _NOTHING:
             slopes, i = node.slopes, 0  # counting is twice as quick as zip() over two inputs
             for source in node.inputs:
                 slope = slopes[i]
-                if slope is not None:
+                if slope is not None:  # None is a flat branch, such as an inactive ReLU
                     source._sum += grad * slope
                 i += 1  # noqa: SIM113
 
 
-def topological_order(root: Value, skip: Container[int] = ()) -> list[Value]:
+# The sum of a node behind a flat branch. It passes nothing on, where a real 0 would pass on
+# 0 × slope, which is NaN for an infinite slope. An addition makes a new float, so `is` tells which.
+_NOTHING = 0.0
+
+
+def _topological_order(root: Value, skip: Container[int] = ()) -> list[Value]:
     """The nodes that `root` depends on, each after its inputs, and `root` last.
 
     Constants are left out, and so is whatever lies behind a node whose `id` is in `skip`.
     """
     order: list[Value] = []
-    # We remember the way back ourselves, because a graph can be deeper than Python can recurse.
+    seen = object()  # a mark that no earlier walk has left on a node
+    stack = []  # our own, because a graph can be deeper than Python lets us recurse
     node, inputs_left = root, iter(root.inputs)
-    way_back: Any = None
-    this_walk = object()
-    with _one_pass_at_a_time:
-        while True:
-            for source in inputs_left:
-                if source._walk is not this_walk:
-                    source._walk = this_walk
-                    if skip and id(source) in skip:
-                        continue
-                    if source.inputs:  # go down, and come back for the rest
-                        way_back = node, inputs_left, way_back
-                        node, inputs_left = source, iter(source.inputs)
-                        break
-                    if type(source) is not Constant:
-                        order.append(source)
-            else:
-                order.append(node)
-                if node is root:
-                    return order
-                node, inputs_left, way_back = way_back
+    while True:
+        for source in inputs_left:
+            if source._mark is not seen:
+                source._mark = seen
+                if skip and id(source) in skip:
+                    continue
+                if source.inputs:  # go down into it, and come back for the rest
+                    stack.append((node, inputs_left))
+                    node, inputs_left = source, iter(source.inputs)
+                    break
+                if type(source) is not Constant:
+                    order.append(source)
+        else:  # no input is left, so this node's turn has come
+            order.append(node)
+            if node is root:
+                return order
+            node, inputs_left = stack.pop()
 
 
-def grads_of(nodes: Iterable[Value], order: list[Value]) -> dict[Value, float]:
+def _grads_of(nodes: list[Value], order: list[Value]) -> dict[Value, float]:
     """The derivative of the last node in `order` with respect to each of `nodes` that it reaches.
 
     It passes through the nodes in `order` only, may be NaN, and changes no `.grad`.
     """
-    nodes = list(nodes)
-    with _one_pass_at_a_time:
-        for node in nodes:
-            node._sum = _NOTHING
-        _chain_rule(order)
-        return {node: node._sum for node in nodes if node._sum is not _NOTHING}
+    for node in nodes:  # some may lie outside `order`
+        node._sum = _NOTHING
+    _chain_rule(order)
+    return {node: node._sum for node in nodes if node._sum is not _NOTHING}
+
+
+# Keeping `_mark` and `_sum` on the nodes is twice as quick as a set and a dict. But graphs can
+# share nodes, so only one pass may be under way at a time.
+_turn, _is_under_way = threading.RLock(), False
+if sys.platform != "win32":  # a forked process must not inherit another thread's turn
+    os.register_at_fork(
+        before=_turn.acquire, after_in_parent=_turn.release, after_in_child=_turn.release
+    )
+
+
+def _in_turn(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    @wraps(function)
+    def wait_and_run(*args: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        global _is_under_way
+        with _turn:
+            if _is_under_way:
+                raise RuntimeError(
+                    "a backward pass is under way in this thread, and to walk a graph now, from a "
+                    "debugger or a signal handler, would spoil it. Let the pass finish first."
+                )
+            try:
+                _is_under_way = True
+                return function(*args, **options)
+            finally:
+                _is_under_way = False
+
+    return wait_and_run
+
+
+backward = _in_turn(_backward)
+topological_order, grads_of = _in_turn(_topological_order), _in_turn(_grads_of)
 
 
 class GradientError(ArithmeticError):
@@ -267,7 +293,7 @@ def _listed(numbers: Sequence[float]) -> str:
 # does, with the lists and calls written out, because those cost more than the arithmetic.
 
 
-def _tuned_apart(function: _Function) -> _Function:
+def _tuned_apart(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Give a closure its own copy of its code, which Python then tunes to the types it meets."""
     function.__code__ = function.__code__.replace()
     return function
@@ -312,7 +338,7 @@ def as_operator(op: Op, reflected: bool = False) -> Callable[[Value, Scalar], Va
                 node.slopes = rule(x, y, out)
                 node.op, node.inputs = op, (a, b)
                 node.grad = node._sum = 0.0
-                node.label, node.group, node._walk = "", (), None
+                node.label, node.group, node._mark = "", (), None
                 return node
             except (ArithmeticError, ValueError):
                 pass  # the general path words the error
@@ -338,7 +364,7 @@ class Value:
     Value(data=3.0, grad=6.0, label='x')
     """
 
-    __slots__ = ("_number", "_sum", "_walk", "grad", "group", "inputs", "label", "op", "slopes")
+    __slots__ = ("_mark", "_number", "_sum", "grad", "group", "inputs", "label", "op", "slopes")
 
     _number: float
     grad: float
@@ -347,9 +373,9 @@ class Value:
     op: Op | None  # None for a leaf
     inputs: tuple[Value, ...]
     slopes: Slopes  # as they were in the forward pass
-    _walk: object  # marks the latest walk that came by
-    _sum: float  # of the shares that a pass has brought here so far
-    is_frozen = False  # whether training leaves it alone
+    _mark: object  # left by the latest walk that came by
+    _sum: float  # the grad while a pass adds it up; nothing reads a constant's
+    _is_frozen = False  # whether training leaves it alone
 
     def __init__(self, data: float, label: str = "", *more: object, **named: object) -> None:
         if more or named or not isinstance(label, str):
@@ -357,7 +383,7 @@ class Value:
         self._number, self.op = as_float(data), None
         self.inputs = self.slopes = ()
         self.grad = self._sum = 0.0
-        self.label, self.group, self._walk = label, (), None
+        self.label, self.group, self._mark = label, (), None
 
     @property
     def data(self) -> float:
@@ -529,7 +555,7 @@ def node_maker(kind: type) -> Callable[..., Value]:
         node._number, node.op = number, op
         node.inputs, node.slopes = inputs, slopes
         node.grad = node._sum = 0.0
-        node.label, node.group, node._walk = "", (), None
+        node.label, node.group, node._mark = "", (), None
         return node
 
     return make

@@ -262,7 +262,7 @@ def _moving(params: list[Value]) -> tuple[list[Value], Any]:
             )
     if Frozen not in kinds:
         return params, slice(None)
-    index = [i for i, parameter in enumerate(params) if not parameter.is_frozen]
+    index = [i for i, parameter in enumerate(params) if not parameter._is_frozen]
     return [params[i] for i in index], np.array(index, int)
 
 

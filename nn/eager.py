@@ -76,7 +76,7 @@ class Trainer:
         grads = grads_of(self.optimizer.params, order)
         for parameter in self.optimizer.params:
             grad = parameter.grad + grads.get(parameter, 0.0)
-            if math.isnan(grad) and not parameter.is_frozen:
+            if math.isnan(grad) and not parameter._is_frozen:
                 if all(math.isfinite(slope) for node in order for _, slope in node.flows()):
                     raise OverflowError("the gradient is not finite")  # though every slope is
                 raise undefined_gradient(order, parameter)
@@ -84,7 +84,7 @@ class Trainer:
 
     def has_effect(self) -> bool:
         """Whether the optimiser holds a parameter of the model, or another that the loss uses."""
-        held = {parameter for parameter in self.optimizer.params if not parameter.is_frozen}
+        held = {parameter for parameter in self.optimizer.params if not parameter._is_frozen}
         if not held.isdisjoint(self.model.parameters()):
             return True
         with using(EAGER), differentiating():

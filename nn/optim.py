@@ -37,7 +37,7 @@ class Optimizer:
         with np.errstate(all="ignore"):
             weights, state = self.update(weights, np.array([p.grad for p in self.params]))
         if Frozen in set(map(type, self.params)):  # what it remembers of those holds still too
-            state = np.where([p.is_frozen for p in self.params], self.state, state)
+            state = np.where([p._is_frozen for p in self.params], self.state, state)
         if not (np.isfinite(weights).all() and np.isfinite(state).all()):
             raise DivergenceError("an update is not finite", self.steps + 1, self.lr)
         self.restore(weights, state, self.steps + 1)
@@ -55,7 +55,7 @@ class Optimizer:
         for parameter, weight in zip(self.params, weights.tolist(), strict=True):
             if type(parameter) is Value:  # spares the setter's checks, which take most of the time
                 write(parameter, weight)
-            elif not parameter.is_frozen:
+            elif not parameter._is_frozen:
                 parameter.data = weight
         self.state, self.steps = state, steps
 

@@ -48,7 +48,7 @@ def save(model: Module, path: PathLike) -> None:
 
 def _frozen(tensor: Tensor) -> bool | list[int]:
     """True if all of these weights are frozen, and otherwise the positions of those that are."""
-    positions = [i for i, weight in enumerate(tensor.flat) if weight.is_frozen]
+    positions = [i for i, weight in enumerate(tensor.flat) if weight._is_frozen]
     return len(positions) == tensor.size or positions
 
 

@@ -31,7 +31,7 @@ class Frozen(Value):
 
     __slots__ = ()
 
-    is_frozen = True
+    _is_frozen = True
     grad = property(lambda self: 0.0, lambda self, grad: None)
 
 
@@ -54,7 +54,7 @@ class Holder:
         with _asking(self):
             _gather(_attributes(self), set(_being_asked.get()), leaves)
         found = dict.fromkeys(leaves)
-        return list(found) if _with_frozen.get() else [p for p in found if not p.is_frozen]
+        return list(found) if _with_frozen.get() else [p for p in found if not p._is_frozen]
 
     def named_parameters(self) -> dict[str, Tensor]:
         """Every weight, frozen or not, in arrays of Values with the names that `save` uses."""

@@ -242,11 +242,17 @@ def test_one_group_of_thousands_of_nodes_is_a_single_box():
     assert len(boxes(drawn(value, level="neuron"))) == 1
 
 
-@pytest.mark.parametrize("layers, folds", [(5, False), (7, True)])
+@pytest.mark.parametrize("layers, folds", [(4, False), (5, True)])
 def test_a_net_too_long_to_read_folds(layers, folds):
     output = nn.MLP(1, [1] * layers, activation="tanh", seed=0)([1])
     for products in (False, True):
         assert ("one box per neuron" in draw(output, products=products).source) == folds
+
+
+def test_a_long_loss_does_not_fold_the_net_before_it():
+    model = xor_net()
+    loss = xor_loss(model) + 0.01 * sum(p * p for p in model.parameters())
+    assert "one box per neuron" not in draw(loss).source
 
 
 def test_a_graph_that_dot_would_take_minutes_over_is_drawn(either_graphviz):

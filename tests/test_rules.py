@@ -289,6 +289,48 @@ def test_an_interrupted_pass_leaves_no_trace_in_the_next(field):
     assert (x.grad, square.grad) == (2 * 3 + 3 * 3**2, 3)
 
 
+@pytest.mark.parametrize("intruder", [Value.backward, ag.explain, copy.deepcopy])
+def test_a_pass_inside_a_pass_is_refused_and_spoils_nothing(intruder):
+    x = Value(3)
+    y = (x * x + 1) * 2
+
+    class Paused(tuple):  # as at a debugger's breakpoint
+        def __getitem__(self, i):
+            with pytest.raises(RuntimeError, match="under way"):
+                intruder(y)
+            return tuple.__getitem__(self, i)
+
+    y.inputs[0].slopes = Paused(y.inputs[0].slopes)
+    y.backward()
+    assert x.grad == 12
+
+
+FORKING = """
+import multiprocessing, threading, time
+from gradwalk.autograd import Value
+
+class Slow(tuple):
+    def __getitem__(self, i):
+        started.set()
+        time.sleep(0.2)
+        return 1.0
+
+started, y = threading.Event(), -Value(1)
+y.slopes = Slow()
+threading.Thread(target=y.backward).start()
+started.wait()
+child = multiprocessing.get_context("fork").Process(target=Value(1).backward, daemon=True)
+child.start()
+child.join(20)
+assert child.exitcode == 0
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows does not fork")
+def test_a_process_forked_during_another_threads_pass_can_run_its_own():
+    assert subprocess.run([sys.executable, "-c", FORKING], check=False).returncode == 0
+
+
 def test_every_way_to_make_a_node_fills_every_field():
     x = Value(2)
     for node in [x, x + x, (x + 1).inputs[1], x.exp(), ag.dot([x], [x]), copy.copy(x)]:

@@ -117,7 +117,7 @@ def record(nodes: list[Value], grad_of: Callable[[Value], float], products: bool
     _name(order)
     if products:
         order = [part for node in order for part in _opened(node)]
-    return Recording(order, copies, labels, {copies[node] for node in nodes if node.is_frozen})
+    return Recording(order, copies, labels, {copies[node] for node in nodes if node._is_frozen})
 
 
 def _refuse_stale(node: Value) -> None:

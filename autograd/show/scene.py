@@ -17,7 +17,7 @@ LEVELS = ("auto", "value", "neuron", "layer")
 MOST_BOXES, MOST_ARROWS = 2_000, 10_000
 # What fits on a slide: so many boxes in all, and so many neurons one above the other.
 _READABLE = {"value": (60, 6), "neuron": (80, 20)}
-_MOST_IN_A_ROW = 12  # operations, each with a box of its own
+_MOST_IN_A_ROW = 8  # operations of neurons, each with a box of its own
 
 
 @dataclass(eq=False)
@@ -119,11 +119,12 @@ def _fewest_boxes_by_neuron(nodes: list[Value]) -> int:
     return max(len(grouped) - inside, 0) + len(list(afterwards))
 
 
-def _longest_path(recording: Recording) -> int:
-    """In operations, not counting the products that a weighted sum was opened into."""
-    recorded, length = set(recording.copies.values()), dict[Value, int]()
+def _longest_path(recording: Recording, neurons: list[Neuron]) -> int:
+    """Counting only what folds, and not the products that a weighted sum was opened into."""
+    inside = {node for neuron in neurons for use in neuron.uses for node in use.nodes}
+    folding, length = inside.intersection(recording.copies.values()), dict[Value, int]()
     for node in recording.order:
-        length[node] = max((length[x] + (node in recorded) for x in node.inputs), default=0)
+        length[node] = max((length[x] + (node in folding) for x in node.inputs), default=0)
     return length[recording.root]
 
 
@@ -137,7 +138,7 @@ def compose(recording: Recording, level: str) -> Scene:
         most, tallest = _READABLE[candidate]
         is_readable = boxes <= most and max(runs.values()) <= tallest
         if is_readable and candidate == "value":
-            is_readable = _longest_path(recording) <= _MOST_IN_A_ROW
+            is_readable = _longest_path(recording, neurons) <= _MOST_IN_A_ROW
         return level == candidate or (level == "auto" and is_readable)
 
     if not neurons or suits("value", len(recording.copies)):
