@@ -2,7 +2,7 @@
 
 Each operation makes a `Value` that remembers its *inputs* and its *slope* with respect to each.
 Backpropagation walks those nodes from the last to the first, and multiplies slopes into *grads*.
-That walk is the first three functions below. The rest of the file builds the nodes.
+That is the first three functions below. Most of the rest builds the nodes.
 """
 
 from __future__ import annotations
