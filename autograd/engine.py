@@ -104,8 +104,8 @@ def _grads_of(nodes: list[Value], order: list[Value]) -> dict[Value, float]:
     return {node: node._sum for node in nodes if node._sum is not _NOTHING}
 
 
-# Keeping `_mark` and `_sum` on the nodes is twice as quick as a set and a dict. But graphs can
-# share nodes, so only one pass may be under way at a time.
+# Keeping `_mark` and `_sum` on the nodes, and not in a set and a dict, saves a third of the time.
+# But graphs can share nodes, so only one pass may be under way at a time.
 _turn, _is_under_way = threading.RLock(), False
 if sys.platform != "win32":  # a forked process must not inherit another thread's turn
     os.register_at_fork(
