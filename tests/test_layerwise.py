@@ -197,6 +197,17 @@ def test_features_in_any_units_are_learned_and_the_scaling_is_kept(unit, offset,
     np.testing.assert_allclose(nn.predict(model, table[:3]), logits, rtol=1e-9)
 
 
+@pytest.mark.parametrize("hold", [np.array, list, iter])
+def test_channels_last_images_are_refused_however_they_are_held(hold):
+    images = np.random.default_rng(0).random((2, 4, 4, 3))
+    model = Layerwise([2], shape=(3, 4, 4))
+    with pytest.raises(ValueError, match="channels come"):
+        model.fit(hold(images), [0, 1], epochs=0)
+    model.fit(hold(np.moveaxis(images, -1, 1)), [0, 1], epochs=0)
+    with pytest.raises(ValueError, match="channels come"):
+        model.transform(hold(images))
+
+
 def test_an_images_channels_are_scaled_whole_and_only_if_they_need_it():
     images = np.random.default_rng(0).random((6, 2, 2, 2))
     images[:, 1] *= 255

@@ -74,7 +74,7 @@ def column_names(X: Any) -> list[str]:
     return names if all(isinstance(name, str) for name in names) else []
 
 
-def as_features(X: Any, size: int, columns: list[str], name: str = "X") -> Array:
+def as_features(X: Any, size: int, columns: list[str], name: str = "X", model: Any = None) -> Array:
     """Rows like those of the fit. A flat list of `size` numbers is one example."""
     names = column_names(X)
     if columns and hasattr(X, "to_frame") and set(X.index) == set(columns):  # one row of a frame
@@ -86,7 +86,7 @@ def as_features(X: Any, size: int, columns: list[str], name: str = "X") -> Array
                 "Select or rename them to match."
             )
         X = X[columns]
-    table = as_table(X, name)
+    table = as_table(X, name, model)
     if table.shape == (size, 1) and len(getattr(X, "shape", ())) < 2:
         return table.T
     if table.shape[1] != size:

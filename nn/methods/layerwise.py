@@ -91,7 +91,12 @@ class Layerwise(Module):
 
         `end_to_end` is the comparison: the same blocks, trained all at once under the last head.
         """
-        features = self._images(X, as_table(X))
+        features = as_table(X, "X", self)
+        if self.shape and features.shape[1] != np.prod(self.shape):
+            raise ValueError(
+                f"an image of shape {self.shape} has {np.prod(self.shape)} numbers, but each row "
+                f"of X has {features.shape[1]}. Give the shape as (channels, height, width)."
+            )
         classes, targets = as_classes(labels, len(features))
         scaling = Scaling.where_needed(features, math.prod(self.shape[1:]) if self.shape else 1)
         features = scaling.apply(features) if scaling else features
@@ -212,22 +217,11 @@ class Layerwise(Module):
         return pool(self.blocks[depth - 1][-1]) if self.shape else None
 
     def _tap(self, X: Any, readers: Mapping[int, Module | None]) -> list[Array]:
-        table = self._images(X, as_features(X, self.blocks[0][0].nin, self.columns))
+        table = as_features(X, self.blocks[0][0].nin, self.columns, model=self)
         table = self.scaling.apply(table) if self.scaling else table
         taps = Taps(self.blocks[: max(readers)], readers)
         ends = np.cumsum([len(part) for part in taps.parts(table[0].tolist())])
         return np.split(_outputs(taps, table), ends[:-1], axis=1)
-
-    def _images(self, X: Any, table: Array) -> Array:
-        if self.shape and table.shape[1] != np.prod(self.shape):
-            raise ValueError(
-                f"an image of shape {self.shape} has {np.prod(self.shape)} numbers, but each row "
-                f"of X has {table.shape[1]}. Give the shape as (channels, height, width)."
-            )
-        if self.shape:
-            axes = np.shape(X[0]) if isinstance(X, list | tuple) else getattr(X, "shape", ())[1:]
-            self.check_axes(tuple(axes))
-        return table
 
     # ---- Saving ------------------------------------------------------------------------------
 
