@@ -374,7 +374,7 @@ class Value:
     inputs: tuple[Value, ...]
     slopes: Slopes  # as they were in the forward pass
     _mark: object  # left by the latest walk that came by
-    _sum: float  # the grad while a pass adds it up; nothing reads a constant's
+    _sum: float  # the grad while a pass adds it up; `backward` ignores a constant's
     _is_frozen = False  # whether training leaves it alone
 
     def __init__(self, data: float, label: str = "", *more: object, **named: object) -> None:

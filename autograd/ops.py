@@ -41,7 +41,8 @@ def _op(
 
 def only_if(condition: Any, slope: Scalar) -> Scalar | None:
     """For rules: `slope` where `condition` holds, and elsewhere a branch that no gradient takes."""
-    if type(condition) is not bool and isinstance(condition, Value):  # traced, and not known yet
+    # While tracing, the condition is not known yet. The first test spares ReLU the slower one.
+    if type(condition) is not bool and isinstance(condition, Value):
         return gate(condition, slope)
     return slope if condition else None
 

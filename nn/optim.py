@@ -7,7 +7,6 @@ import numpy as np
 from gradwalk.autograd.engine import Value, current_mode
 from gradwalk.nn.data import Array, as_setting
 from gradwalk.nn.history import DivergenceError
-from gradwalk.nn.weights import Frozen
 
 
 class Optimizer:
@@ -36,8 +35,9 @@ class Optimizer:
         weights = np.array([p.data for p in self.params])
         with np.errstate(all="ignore"):
             weights, state = self.update(weights, np.array([p.grad for p in self.params]))
-        if Frozen in set(map(type, self.params)):  # what it remembers of those holds still too
-            state = np.where([p._is_frozen for p in self.params], self.state, state)
+        frozen = [p._is_frozen for p in self.params]
+        if any(frozen):  # what it remembers of those holds still too
+            state = np.where(frozen, self.state, state)
         if not (np.isfinite(weights).all() and np.isfinite(state).all()):
             raise DivergenceError("an update is not finite", self.steps + 1, self.lr)
         self.restore(weights, state, self.steps + 1)
