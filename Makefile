@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-notebooks notebooks lint
+.PHONY: demo test test-core test-notebooks notebooks lint
 
 demo: .venv/base
 	$(BIN)/gradwalk xor
@@ -9,19 +9,23 @@ demo: .venv/base
 test: .venv/dev
 	$(BIN)/python -m pytest -n auto -m "not notebook"
 
+test-core: .venv/dev
+	$(BIN)/python -m pytest -q -m "not slow" tests/autograd/core
+
 test-notebooks: .venv/dev
 	$(BIN)/python -m pytest -m notebook
 
 notebooks: .venv/dev
 	$(BIN)/jupyter lab notebooks
 
-# mypy cannot follow the mapping in pyproject.toml, so it gets a folder with the installed names.
+# The checkers cannot follow the mapping in pyproject.toml, so they get a folder with the installed names.
 lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	mkdir -p build/typing/gradwalk
 	ln -sfn ../../../autograd ../../../nn build/typing/gradwalk/
 	$(BIN)/mypy
+	PYTHONPATH=build/typing $(BIN)/lint-imports --no-cache
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

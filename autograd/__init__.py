@@ -1,8 +1,8 @@
 """A scalar autograd engine that shows its work."""
 
 from gradwalk.autograd.compiler import jit
-from gradwalk.autograd.engine import GradientError, Op, Value, no_grad
-from gradwalk.autograd.functional import grad, hessian, jacobian, jvp, value_and_grad
+from gradwalk.autograd.core import GradientError, Op, no_grad
+from gradwalk.autograd.engine import Value
 from gradwalk.autograd.ops import (
     atan,
     atan2,
@@ -32,6 +32,7 @@ from gradwalk.autograd.ops import (
     where,
 )
 from gradwalk.autograd.show import draw, explain
+from gradwalk.autograd.transforms import grad, hessian, jacobian, jvp, value_and_grad
 
 __all__ = [
     "GradientError",

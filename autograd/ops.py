@@ -7,24 +7,11 @@ on floats, and a graph, to be differentiated again or compiled, when it is run o
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from types import FunctionType
+from contextlib import suppress
 from typing import Any
 
-from gradwalk.autograd import floats
-from gradwalk.autograd.engine import (
-    EAGER,
-    OPS,
-    Op,
-    Scalar,
-    Value,
-    as_operator,
-    current_mode,
-    make_value,
-)
-
-# The forward pass runs each rule on floats. There the same code looks its names up in this dict,
-# in which `exp` is simply `math.exp`, and so saves asking whether each number is a Value.
-_ON_FLOATS: dict[str, Any] = {}
+from gradwalk.autograd.core import EAGER, OPS, Op, current_mode, data_of, floats
+from gradwalk.autograd.engine import Scalar, Value, make_node
 
 
 def _op(
@@ -34,15 +21,13 @@ def _op(
     text: str | Sequence[str] | Callable[[int, int], str],
     formula: str = "",
 ) -> Op:
-    float_rule = FunctionType(rule.__code__, _ON_FLOATS)
-    OPS[name] = Op(name, function, rule, text, formula=formula, _float_rule=float_rule)
+    OPS[name] = Op(name, function, rule, text, formula=formula)
     return OPS[name]
 
 
 def only_if(condition: Any, slope: Scalar) -> Scalar | None:
     """For rules: `slope` where `condition` holds, and elsewhere a branch that no gradient takes."""
-    # While tracing, the condition is not known yet. The first test spares ReLU the slower one.
-    if type(condition) is not bool and isinstance(condition, Value):
+    if isinstance(condition, Value):  # while tracing, the condition is not known yet
         return gate(condition, slope)
     return slope if condition else None
 
@@ -165,11 +150,6 @@ gate      = _op("gate", lambda c, slope: slope if c else 0.0,
                 lambda c, slope, out: (None, only_if(c != 0.0, 1.0)), ("0", "1 if $1 ≠ 0, else 0"))
 # fmt: on
 
-# Python's + − * / and **, with the Value on the left or on the right.
-for _name, _binary in {"add": add, "sub": sub, "mul": mul, "truediv": div, "pow": power}.items():
-    setattr(Value, f"__{_name}__", as_operator(_binary))
-    setattr(Value, f"__r{_name}__", as_operator(_binary, reflected=True))
-
 
 def dot(xs: Iterable[Scalar], ys: Iterable[Scalar], bias: Scalar | None = None) -> Any:
     """x₁·y₁ + x₂·y₂ + …, plus `bias` if given, as a single node.
@@ -188,25 +168,15 @@ def dot(xs: Iterable[Scalar], ys: Iterable[Scalar], bias: Scalar | None = None) 
 def weighted_sums(
     rows: Sequence[Sequence[Value]], xs: Sequence[Value], biases: Sequence[Value]
 ) -> list[Value]:
-    """`dot(row, xs, bias)` for each row: the same nodes, in half the time, for a whole layer."""
-    n = len(xs)
-    if current_mode() is EAGER and set(map(len, rows)) == {n}:
-        try:
-            # The parts of these lists that come from `xs` serve every row. Each row fills the rest.
-            numbers, sums = [x._number for x in xs], []
-            inputs, slopes, terms = [*xs, *xs, None], [*numbers, *numbers, 1.0], [*numbers, 0.0]
-            for row, bias in zip(rows, biases, strict=True):
-                i = 0  # counting is quicker than enumerate()
-                for w in row:
-                    inputs[i] = w
-                    slopes[n + i] = w._number
-                    terms[i] = w._number * numbers[i]
-                    i += 1  # noqa: SIM113
-                inputs[2 * n], terms[n] = bias, bias._number
-                sums.append(make_value(math.fsum(terms), _dot, tuple(inputs), tuple(slopes)))
+    """`dot(row, xs, bias)` for each row: a whole layer's nodes, with `xs` read only once."""
+    if current_mode() is EAGER and set(map(len, rows)) == {len(xs)}:
+        with suppress(AttributeError):  # a weight that is a plain number is left to `dot`
+            numbers, sums = data_of(xs), []
+            for row, bias, offset in zip(rows, biases, data_of(biases), strict=True):
+                weights = data_of(row)
+                data = floats.exact_sum([*map(operator.mul, weights, numbers), offset])
+                sums.append(make_node(data, _dot, (*row, *xs, bias), (*numbers, *weights, 1.0)))
             return sums
-        except (AttributeError, ArithmeticError, ValueError):
-            pass  # `dot` handles the unusual
     return [dot(row, xs, bias) for row, bias in zip(rows, biases, strict=True)]
 
 
@@ -248,6 +218,3 @@ def _some(xs: Iterable[Scalar], name: str) -> tuple[Scalar, ...]:
     if not xs:
         raise ValueError(f"{name} needs at least 1 number, but got 0")
     return xs
-
-
-_ON_FLOATS.update({name: x.function if isinstance(x, Op) else x for name, x in globals().items()})

@@ -1,16 +1,15 @@
 """Small neural networks, made of Values."""
 
-from gradwalk.nn import datasets, plot
+from gradwalk.nn import datasets, methods, plot, store
 from gradwalk.nn.blocks import AvgPool2d, Conv2d, Downsample, Sequential
 from gradwalk.nn.diagnose import diagnose
-from gradwalk.nn.history import DivergenceError, History
 from gradwalk.nn.losses import binary_cross_entropy, cross_entropy, hinge, mse
 from gradwalk.nn.modules import MLP, Layer, Module, Neuron
-from gradwalk.nn.optim import SGD, Adam, Optimizer
-from gradwalk.nn.replay import replay
+from gradwalk.nn.optim import SGD, Adam, DivergenceError, Optimizer
+from gradwalk.nn.plot import replay
 from gradwalk.nn.store import load, save
 from gradwalk.nn.sweep import sweep
-from gradwalk.nn.train import fit, predict
+from gradwalk.nn.training import History, fit, predict
 
 __all__ = [
     "MLP",
@@ -33,10 +32,12 @@ __all__ = [
     "fit",
     "hinge",
     "load",
+    "methods",
     "mse",
     "plot",
     "predict",
     "replay",
     "save",
+    "store",
     "sweep",
 ]

@@ -13,12 +13,11 @@ import numpy as np
 
 from gradwalk.autograd.show import draw, explain
 from gradwalk.nn import datasets
-from gradwalk.nn.history import DivergenceError
 from gradwalk.nn.losses import mse
 from gradwalk.nn.modules import MLP
-from gradwalk.nn.optim import SGD
-from gradwalk.nn.replay import replay
-from gradwalk.nn.train import fit, predict
+from gradwalk.nn.optim import SGD, DivergenceError
+from gradwalk.nn.plot import replay
+from gradwalk.nn.training import fit, predict
 
 _EXAMPLES = ("00", "01", "10", "11")
 _MOST_HIDDEN, _MOST_EPOCHS = 1000, 10_000_000

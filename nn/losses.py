@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from gradwalk.autograd import ops
-from gradwalk.autograd.engine import Op, Scalar, Value, as_value
-from gradwalk.nn.modules import as_list
+from gradwalk.autograd.core import Op
+from gradwalk.autograd.engine import Scalar, Value, as_value
+from gradwalk.nn.parts import as_list
 
 Loss = Callable[[Any, Any], Any]
 Outputs = Iterable[Scalar] | Scalar
@@ -129,8 +130,8 @@ def _as_target(target: Scalar, output: Scalar) -> Scalar:
     """A plain target that is about to join a graph, as the constant t."""
     if isinstance(target, Value):
         return target
-    node = _named(as_value(target), "t")
-    return node if isinstance(output, Value) else node._number  # type: ignore[no-any-return]
+    node: Value = _named(as_value(target), "t")
+    return node if isinstance(output, Value) else node.data
 
 
 def _named(node: Any, label: str) -> Any:

@@ -2,17 +2,26 @@
 
 import math
 import random
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
 from gradwalk.autograd import ops
-from gradwalk.autograd.engine import Op, Scalar, Value, apply_to_one, as_value
-from gradwalk.nn.data import as_count, as_option, is_row
-from gradwalk.nn.names import name_layers, name_neuron, subscript
-from gradwalk.nn.weights import Holder, are_plain, other_parts, refuse_circle, set_frozen
+from gradwalk.autograd.engine import Scalar, Value, as_value
+from gradwalk.nn.parts import (
+    Holder,
+    are_plain,
+    as_count,
+    as_list,
+    as_option,
+    name_layers,
+    name_neuron,
+    other_parts,
+    set_frozen,
+    subscript,
+)
 
 Activation = str | Callable[[Value], Scalar] | None
 Seed = int | random.Random | None
@@ -54,13 +63,11 @@ class Module(Holder):
 
     def freeze(self) -> Self:
         """Hold every weight still, and take it out of `parameters()`. Gradients pass through."""
-        refuse_circle(self)
         set_frozen(self.parameters(), True)
         return self
 
     def unfreeze(self) -> Self:
         """Let every weight learn again."""
-        refuse_circle(self)
         for tensor in self.named_parameters().values():
             set_frozen(tensor.flat, False)
         return self
@@ -106,15 +113,10 @@ def fire(neurons: Sequence[Neuron], x: Sequence[Value]) -> list[Value]:
     for i, neuron in enumerate(neurons):
         z = outputs[i]
         z.label, z.group = neuron.labels[0], neuron.group
-        if type(neuron.activation) is Op:
-            out = apply_to_one(neuron.activation, z)  # the call below, by a shorter way
-        elif neuron.activation is not None:
-            out = as_value(neuron.activation(z))
-        else:
-            continue
-        if not out.label:
-            out.label, out.group = neuron.labels[1], neuron.group
-        outputs[i] = out
+        if neuron.activation is not None:
+            outputs[i] = out = as_value(neuron.activation(z))
+            if not out.label:
+                out.label, out.group = neuron.labels[1], neuron.group
     return outputs
 
 
@@ -208,15 +210,6 @@ class MLP(Module):
 
     def __repr__(self) -> str:
         return f"MLP of [{', '.join(map(repr, self.layers))}]"
-
-
-def as_list(x: Any) -> list[Scalar]:
-    """Several numbers or Values as a list, and a bare one as a list of one."""
-    if type(x) is list:  # the usual case, spared the slower checks
-        return x.copy()
-    if isinstance(x, Mapping | Set):
-        raise TypeError(f"expected numbers in order, but got a {type(x).__name__}. Pass a list.")
-    return list(x) if is_row(x) else [x]
 
 
 def as_inputs(x: Iterable[Scalar] | Scalar, size: int, taker: str) -> list[Value]:

@@ -1,12 +1,27 @@
 """Optimisers: rules that turn gradients into better weights."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
-from gradwalk.autograd.engine import Value, current_mode
-from gradwalk.nn.data import Array, as_setting
-from gradwalk.nn.history import DivergenceError
+from gradwalk.autograd.core import uninterrupted
+from gradwalk.autograd.engine import Value
+from gradwalk.nn.parts import Array, as_setting
+
+
+class DivergenceError(ArithmeticError):
+    """Training ran away. `.step` counts from 1, and `.history` has the epochs that `fit` ended."""
+
+    def __init__(self, cause: str, step: int, lr: float, history: Any = None) -> None:
+        super().__init__(cause, step, lr, history)
+        self.cause, self.step, self.lr, self.history = cause, step, lr, history
+
+    def __str__(self) -> str:
+        return (
+            f"training diverged at step {self.step}: {self.cause}. Start again with a lower "
+            f"learning rate (lr is {self.lr:g}; try {self.lr / 10:g}), or scale the inputs."
+        )
 
 
 class Optimizer:
@@ -35,7 +50,7 @@ class Optimizer:
         weights = np.array([p.data for p in self.params])
         with np.errstate(all="ignore"):
             weights, state = self.update(weights, np.array([p.grad for p in self.params]))
-        frozen = [p._is_frozen for p in self.params]
+        frozen = [p.is_frozen for p in self.params]
         if any(frozen):  # what it remembers of those holds still too
             state = np.where(frozen, self.state, state)
         if not (np.isfinite(weights).all() and np.isfinite(state).all()):
@@ -44,20 +59,16 @@ class Optimizer:
 
     def restore(self, weights: Array, state: Array, steps: int) -> None:
         """Set all of the weights and the state, even if Ctrl-C arrives halfway."""
-        try:
-            self._assign(weights, state, steps)
-        except KeyboardInterrupt:
-            self._assign(weights, state, steps)
-            raise
+        moving = [
+            (p, x) for p, x in zip(self.params, weights.tolist(), strict=True) if not p.is_frozen
+        ]
 
-    def _assign(self, weights: Array, state: Array, steps: int) -> None:
-        write = current_mode().write
-        for parameter, weight in zip(self.params, weights.tolist(), strict=True):
-            if type(parameter) is Value:  # spares the setter's checks, which take most of the time
-                write(parameter, weight)
-            elif not parameter._is_frozen:
+        def assign() -> None:
+            for parameter, weight in moving:
                 parameter.data = weight
-        self.state, self.steps = state, steps
+            self.state, self.steps = state, steps
+
+        uninterrupted(assign)
 
     def zero_grad(self) -> None:
         """Set every parameter's `.grad` to 0, since `backward` adds to it."""

@@ -1,12 +1,13 @@
 """The compiler: a function of Values, traced once and run as native code.
 
-In reading order: `trace` records a graph, which `capture` and `surroundings` make sure can be
-trusted. `lower` and `calculus` write it and its backward pass on a `tape`. `program` lays that out
-in memory as `opcodes`, and `machine` hands them to a kernel: `one_lane`, `many_lanes` or
-`unrolled`. `compiled` is `jit` itself.
+In reading order: `trace` records a graph. `lower` and `calculus` write it and its backward pass on
+a `tape`. `program` lays that out in memory as `opcodes`, and `machine` hands them to the `kernels`.
+`jit` does all of this for a function, with `arguments` and `capture`.
 """
 
-from gradwalk.autograd.compiler.compiled import Compiled, jit
-from gradwalk.autograd.compiler.trace import TraceError
-
-__all__ = ["Compiled", "TraceError", "jit"]
+from gradwalk.autograd.compiler.jit import Compiled, jit
+from gradwalk.autograd.compiler.lower import Lowering
+from gradwalk.autograd.compiler.machine import kernel_for, load_kernel, run_rows
+from gradwalk.autograd.compiler.program import Program, assemble, numbers_of
+from gradwalk.autograd.compiler.tape import COLUMN
+from gradwalk.autograd.compiler.trace import Graph, Plain, TraceError, trace, uncollected

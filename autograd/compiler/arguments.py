@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradwalk.autograd import functional
+from gradwalk.autograd import transforms
 from gradwalk.autograd.compiler.program import Array
-from gradwalk.autograd.engine import as_float
+from gradwalk.autograd.core import as_float
 
 
 class Form(NamedTuple):
@@ -62,7 +62,7 @@ _PLAIN = frozenset({float, int})
 
 def holds_value(arg: Any) -> bool:
     """Whether there is a Value in the argument."""
-    return type(arg) is not float and not _is_flat_list(arg) and functional.holds_value(arg)
+    return type(arg) is not float and not _is_flat_list(arg) and transforms.holds_value(arg)
 
 
 def _is_flat_list(arg: Any) -> bool:

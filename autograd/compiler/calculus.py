@@ -11,10 +11,10 @@ from typing import Any
 from gradwalk.autograd import ops
 from gradwalk.autograd.compiler import opcodes as oc
 from gradwalk.autograd.compiler.capture import capture
-from gradwalk.autograd.compiler.surroundings import Surroundings
 from gradwalk.autograd.compiler.tape import Tape
 from gradwalk.autograd.compiler.trace import RELATIONS, STOP, Plain, TraceError, trace
-from gradwalk.autograd.engine import OPS, Constant, Op, Value, as_value
+from gradwalk.autograd.core import OPS, Op
+from gradwalk.autograd.engine import Constant, Value, as_value
 
 _SAME_NAME = (
     "add sub mul div pow abs where exp expm1 log log1p sqrt sin cos tan atan atan2 erf hypot "
@@ -69,6 +69,15 @@ class _Template:
     steps: list[tuple[Op, list[int]]]
     results: list[tuple[int | None, int | None]]  # each with the condition that gates it
 
+    def __call__(self, *args: float) -> list[float | None]:
+        numbers = [*args, *self.constants]
+        for op, operands in self.steps:
+            numbers.append(op.evaluate([numbers[i] for i in operands]))
+        return [
+            numbers[i] if i is not None and (gate is None or numbers[gate]) else None
+            for i, gate in self.results
+        ]
+
 
 class Calculus:
     """Writes operations and slopes on one tape."""
@@ -90,6 +99,14 @@ class Calculus:
     def slopes(self, op: Op, args: Sequence[int], out: int) -> list[tuple[int | None, int | None]]:
         """Per input, the slope and the condition for a gradient to flow. Either may be None."""
         return self._copy(self._template(op, len(args) + 1, True), [*args, out])
+
+    def as_traced(self, op: Op, count: int) -> Op:
+        """A custom op as the tape has it, whatever its own function and rule do by now."""
+        function = self._templates.get((op, count, False))
+        if op.is_built_in or function is None:
+            return op
+        rule = self._templates.get((op, count + 1, True), op.rule)
+        return Op(op.name, lambda *args: function(*args)[0] or 0.0, rule)
 
     def _copy(self, template: _Template, args: Sequence[int]) -> list[Any]:
         places = [*args, *map(self.tape.constant, template.constants)]
@@ -120,7 +137,7 @@ def _trace_template(op: Op, count: int, of_rule: bool) -> _Template:
         if op.is_built_in:
             graph = trace(results, [Plain] * count)
         else:
-            graph = capture(results, [Plain] * count, Surroundings(op))
+            graph, _ = capture(results, [Plain] * count, op)
     except Exception as error:
         part = "rule" if of_rule else "function"
         raise TraceError(f"the {part} of {op!r} cannot be compiled: {error}") from error
@@ -136,7 +153,7 @@ def _trace_template(op: Op, count: int, of_rule: bool) -> _Template:
         return places.get(id(x)), None
 
     return _Template(
-        [x._number for x in constants],
+        [x.data for x in constants],
         [(node.op, [places[id(x)] for x in node.inputs]) for node in graph.nodes if node.op],
         list(map(result, graph.outputs)),
     )

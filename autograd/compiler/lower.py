@@ -8,7 +8,8 @@ from gradwalk.autograd.compiler import opcodes as oc
 from gradwalk.autograd.compiler.calculus import Calculus
 from gradwalk.autograd.compiler.tape import COLUMN, MEMBER, Product, Tape
 from gradwalk.autograd.compiler.trace import RELATIONS, STOP, Graph, Plain, Traced, TraceError
-from gradwalk.autograd.engine import OPS, Constant, Op, Value, grads_of, topological_order
+from gradwalk.autograd.core import OPS, Op
+from gradwalk.autograd.engine import Constant, Value, as_value, chain_rule, topological_order
 
 _DOT, _FLAT = OPS["dot"], {STOP, *RELATIONS.values()}
 _op_of = attrgetter("op")
@@ -24,7 +25,7 @@ class Lowering:
     """
 
     def __init__(self, graph: Graph, wanted: Iterable[Value], per_lane: bool, exact: bool) -> None:
-        self.tape = Tape()
+        self.graph, self.tape = graph, Tape()
         self._calculus, self._wanted = Calculus(self.tape), set(wanted)
         self._per_lane, self._exact = per_lane, exact
         self._places: dict[int, int] = {}  # by the id of a node, as are the next two
@@ -55,6 +56,14 @@ class Lowering:
         """Where a node's grad is on the tape, after `backward`."""
         return self._grads.get(id(node), self.tape.zero)
 
+    def replay(self, row: Sequence[float]) -> list[Value]:
+        """The outputs for these inputs, as the engine computes them from the traced steps."""
+        nodes = dict(zip(map(id, self.graph.inputs), map(as_value, row), strict=True))
+        for node in self.graph.nodes:
+            op = self._calculus.as_traced(node.op or STOP, len(node.inputs))
+            nodes[id(node)] = Value.apply(op, [nodes.get(id(x), x) for x in node.inputs])
+        return [nodes.get(id(x), x) for x in self.graph.outputs]
+
     def _forward(self, node: Value, op: Op, inputs: Side) -> None:
         self._places[id(node)] = self._calculus.apply(op, list(map(self.place, inputs)))
         if op not in _FLAT and not self._active.isdisjoint(map(id, inputs)):
@@ -64,7 +73,7 @@ class Lowering:
     def _bring_in(self, node: Value) -> None:
         """Place a node that the trace did not make."""
         if type(node) is Constant:
-            self._places[id(node)] = self.tape.constant(node._number)
+            self._places[id(node)] = self.tape.constant(node.data)
             return
         if isinstance(node, Traced) and id(node) not in self._inputs:
             raise TraceError("the function uses a value that it kept from an earlier trace.")
@@ -78,7 +87,7 @@ class Lowering:
     def _join_earlier_graph(self, node: Value) -> None:
         """A node from before the trace keeps its data, and passes grads on by its old slopes."""
         order = topological_order(node)
-        slopes = grads_of([x for x in order if x in self._wanted], order)
+        slopes = {x: grad for x, grad in chain_rule(order).items() if x in self._wanted}
         if any(slope != slope for slope in slopes.values()):
             raise TraceError(f"the gradient of {node.describe()} is undefined.")
         if slopes:

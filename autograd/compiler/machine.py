@@ -4,6 +4,7 @@ import ctypes
 import importlib
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
@@ -14,6 +15,7 @@ from gradwalk.autograd.compiler.program import Array, Program, numbers_of
 from gradwalk.autograd.compiler.trace import Traced
 from gradwalk.autograd.engine import Value
 
+_OLDEST_NUMBA = (0, 61)
 _WORTH_UNROLLING = 300_000  # runs
 _ADDRESS, _WHOLE = ctypes.c_void_p, ctypes.c_int64
 _KERNEL = ctypes.CFUNCTYPE(
@@ -22,15 +24,25 @@ _KERNEL = ctypes.CFUNCTYPE(
 
 
 def load_kernel(name: str) -> Any:
-    """The module `one_lane`, `many_lanes` or `unrolled`."""
+    """A module of `kernels/`. Whatever stops numba from loading it is raised as an ImportError."""
+    # Ctrl-C would leave numba half imported for good, and it reaches only the main thread.
+    loader = ThreadPoolExecutor(1)
     try:
-        importlib.import_module("numba")
-    except ImportError as error:
+        return loader.submit(_import_kernel, name).result()
+    except Exception as error:
         raise ImportError(
-            f"compiled code needs numba ({error}). Install the extra gradwalk[fast]: "
-            'in the checkout, run pip install ".[fast]"'
+            f"compiled code needs numba, which failed to load ({type(error).__name__}: {error}). "
+            'Install the extra gradwalk[fast]: in the checkout, run pip install ".[fast]"'
         ) from error
-    return importlib.import_module(f"gradwalk.autograd.compiler.{name}")
+    finally:
+        loader.shutdown(wait=False)
+
+
+def _import_kernel(name: str) -> Any:
+    version = importlib.import_module("numba").__version__
+    if tuple(map(int, version.split(".")[:2])) < _OLDEST_NUMBA:
+        raise ImportError(f"version {version} is too old")
+    return importlib.import_module(f"gradwalk.autograd.compiler.kernels.{name}")
 
 
 def kernel_for(program: Program, width: int, runs: int) -> Any:

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from operator import attrgetter
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gradwalk.autograd.compiler import opcodes as oc
 from gradwalk.autograd.compiler.tape import Product, Tape
+from gradwalk.autograd.core import data_of
 from gradwalk.autograd.engine import Value
 
 Array = NDArray[np.float64]
@@ -18,7 +18,6 @@ Indices = NDArray[np.int64]
 _MOST_LANES = 128  # unless the slots are so few that more fit in the processor's cache
 _CACHED_NUMBERS = 2**14
 _MOST_NUMBERS = 2**21  # in all of the slots together, unless even one vector needs more
-_number_of = attrgetter("_number")
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,10 @@ class Program:
     def instructions(self) -> NDArray[np.int32]:
         """A view of the code, with one row each."""
         return self.code[: self.length * oc.ROW].reshape(-1, oc.ROW)
+
+    def has_grads(self) -> bool:
+        """Whether a gradient reaches any weight."""
+        return bool(np.isin(self.instructions()[:, 0], (oc.PRODUCT_GRAD, oc.REDUCE)).any())
 
     def for_one_lane(self) -> "Program":
         """The same, with every +, − and × as a MUL_ADD, which changes no bit.
@@ -71,7 +74,7 @@ class Program:
 
 def numbers_of(weights: list[Value]) -> Array:
     """The data that these Values hold now."""
-    return np.fromiter(map(_number_of, weights), np.float64, len(weights))
+    return np.fromiter(data_of(weights), np.float64, len(weights))
 
 
 def assemble(

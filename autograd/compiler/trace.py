@@ -5,23 +5,13 @@ from __future__ import annotations
 import gc
 import math
 import operator
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
-from gradwalk.autograd.engine import (
-    Constant,
-    Mode,
-    Op,
-    Scalar,
-    Value,
-    as_value,
-    current_mode,
-    node_maker,
-    using,
-)
+from gradwalk.autograd.core import Mode, Op, current_mode, using
+from gradwalk.autograd.engine import Constant, Scalar, Value, as_value, make_node
 
 
 class TraceError(TypeError):
@@ -31,7 +21,28 @@ class TraceError(TypeError):
 class Traced(Value):
     """Stands in for a Value."""
 
-    __slots__ = ()
+    def __eq__(self, other: Any) -> Any:
+        return self._relate(operator.eq, other)
+
+    def __ne__(self, other: Any) -> Any:
+        return self._relate(operator.ne, other)
+
+    def _relate(self, relation: Callable[[Any, Any], Any], other: Any) -> Any:
+        if not (current_mode().is_tracing and isinstance(other, Value)):
+            return getattr(super(), f"__{relation.__name__}__")(other)
+        if isinstance(self, Plain) or isinstance(other, Plain):
+            return current_mode().compare(relation, self, other)
+        if self is not other:
+            refuse(
+                "== between two traced values could ask about their numbers, or whether they are "
+                "one node. To compare numbers, write where(a - b == 0, …)."
+            )
+        return relation is operator.eq
+
+    def __hash__(self) -> int:
+        if current_mode().is_tracing and not current_mode().is_walking:
+            refuse("a traced value cannot be looked up in a dict or set. Use where(t == k, a, b).")
+        return object.__hash__(self)
 
     def __bool__(self) -> NoReturn:
         refuse(
@@ -55,35 +66,15 @@ class Traced(Value):
 class Plain(Traced):
     """Stands in for what eager code sees as a plain number, such as an input or a target."""
 
-    __slots__ = ()
-
-    def __eq__(self, other: Any) -> Any:
-        if isinstance(other, Value):
-            return current_mode().compare(operator.eq, self, other)
-        return super().__eq__(other)
-
-    def __ne__(self, other: Any) -> Any:
-        if isinstance(other, Value):
-            return current_mode().compare(operator.ne, self, other)
-        return super().__ne__(other)
-
     def __str__(self) -> NoReturn:
         refuse("a traced value has no number to put in text. Use where(t == k, a, b) to choose.")
 
     def __format__(self, spec: str) -> str:
         return str(self)
 
-    def __hash__(self) -> int:
-        # We file nodes by identity, but a user's `weights.get(target)` means by number.
-        if not sys._getframe(1).f_globals.get("__name__", "").startswith("gradwalk."):
-            refuse("a traced value cannot be looked up in a dict or set. Use where(t == k, a, b).")
-        return object.__hash__(self)
-
 
 class Condition(Plain):
     """Stands in for the result of a comparison. `&` and `|` join two of them."""
-
-    __slots__ = ()
 
     def __and__(self, other: Condition | bool) -> Any:
         return self * other > 0 if isinstance(other, _TRUTHS) else NotImplemented
@@ -107,54 +98,53 @@ RELATIONS: dict[Callable[[Any, Any], Any], Op] = {
 _NUMBERS, _TRUTHS = frozenset({Plain, Condition, Constant}), (Condition, bool)
 
 
+@dataclass(frozen=True, eq=False)
 class Tracer(Mode):
     """The mode that records operations in place of computing them."""
 
-    def __init__(self) -> None:
-        self.nodes: list[Value] = []
-        self.refusals: list[TraceError] = []
+    nodes: list[Value] = field(default_factory=list)
+    refusals: list[TraceError] = field(default_factory=list)
+    grads_read: list[Value] = field(default_factory=list)
+    is_tracing: bool = True
+    is_walking: bool = False  # true while a transform files nodes by their identity
 
     def apply(self, op: Op, inputs: tuple[Value, ...]) -> Value:
-        return self.record(Plain if _NUMBERS.issuperset(map(type, inputs)) else Traced, op, inputs)
-
-    def record(self, kind: type, op: Op, inputs: tuple[Value, ...]) -> Value:
-        self.nodes.append(node_maker(kind)(math.nan, op, inputs, (math.nan,) * len(inputs)))
-        return self.nodes[-1]
+        if _NUMBERS.issuperset(map(type, inputs)):
+            return self._record(Plain, op, inputs)
+        node = self._record(Traced, op, inputs)
+        return node if self.has_grad else self.detach(node)
 
     def detach(self, node: Value) -> Value:
-        return self.record(Traced, STOP, (node,))
+        return self._record(Traced, STOP, (node,))
 
     def compare(self, relation: Callable[[Any, Any], Any], a: Value, b: Scalar) -> Any:
-        return self.record(Condition, RELATIONS[relation], (a, as_value(b)))
+        return self._record(Condition, RELATIONS[relation], (a, as_value(b)))
 
-    def read(self, node: Value) -> float:
-        if type(node) is not Constant:
+    def _record(self, kind: type[Traced], op: Op, inputs: tuple[Value, ...]) -> Value:
+        self.nodes.append(make_node(math.nan, op, inputs, (math.nan,) * len(inputs), kind))
+        return self.nodes[-1]
+
+    def read_data(self, node: Value) -> None:
+        if not node.is_constant:
             refuse(
                 "using a Value's .data, or its truth, would fix that number in the compiled code. "
                 "Use where(condition, a, b) to branch, and detach() to stop a gradient."
             )
-        return node._number
 
-    def write(self, node: Value, number: float) -> NoReturn:
+    def write_data(self, node: Value) -> NoReturn:
         refuse("compiled code cannot assign to .data. Compute a new Value, with where if need be.")
 
+    def read_grad(self, node: Value) -> None:
+        self.grads_read.append(node)
+
     def without_grad(self) -> Mode:
-        return _NoGradTracer(self)
+        return replace(self, has_grad=False, is_walking=False)
 
     def with_grad(self) -> Mode:
-        return self
+        return replace(self, has_grad=True, is_walking=False)
 
-
-class _NoGradTracer(Tracer):
-    def __init__(self, tracer: Tracer) -> None:
-        self.tracer, self.nodes, self.refusals = tracer, tracer.nodes, tracer.refusals
-
-    def apply(self, op: Op, inputs: tuple[Value, ...]) -> Value:
-        node = super().apply(op, inputs)
-        return node if isinstance(node, Plain) else self.detach(node)
-
-    def with_grad(self) -> Mode:
-        return self.tracer.with_grad()
+    def for_walking(self) -> Mode:
+        return replace(self, has_grad=True, is_walking=True)
 
 
 def refuse(reason: str) -> NoReturn:
@@ -184,11 +174,12 @@ class Graph:
     inputs: list[Value]
     nodes: list[Value]  # in the order made, unused ones too, because they can still raise
     outputs: list[Any]
+    grads_read: list[Value]  # the nodes whose `.grad` is now a constant in the graph
 
 
-def trace(function: Callable[[list[Any]], Sequence[Any]], kinds: Sequence[type]) -> Graph:
+def trace(function: Callable[[list[Any]], Sequence[Any]], kinds: Sequence[type[Traced]]) -> Graph:
     """The graph of `function`, which takes one list of stand-ins and returns a list."""
-    inputs, tracer = [node_maker(kind)(math.nan) for kind in kinds], Tracer()
+    inputs, tracer = [make_node(math.nan, kind=kind) for kind in kinds], Tracer()
     try:
         with using(tracer):
             outputs = list(function(list(inputs)))
@@ -198,4 +189,4 @@ def trace(function: Callable[[list[Any]], Sequence[Any]], kinds: Sequence[type])
             raise
     if tracer.refusals:
         raise tracer.refusals[0]
-    return Graph(inputs, tracer.nodes, outputs)
+    return Graph(inputs, tracer.nodes, outputs, tracer.grads_read)

@@ -57,7 +57,7 @@ def rows(box: Box) -> Rows:
         return _summary(box)
     if is_bare(node):
         return [[Cell("name", node.label)]]
-    data, grad = number(node._number), [] if type(node) is Constant else [[grad_cell(node.grad)]]
+    data, grad = number(node.data), [] if type(node) is Constant else [[grad_cell(node.grad)]]
     if node.op is None:
         return [[Cell("name", f"{node.label} = {data}")], *grad]
     how = _short_formula(node) if box.kind == "value" else ""
@@ -97,8 +97,7 @@ def _summary(box: Box) -> Rows:
     lines = [[Cell("name", box.title)]] + ([[Cell("note", box.note)]] if box.note else [])
     if len(parameters) == len(box.nodes) <= _MOST_LISTED:
         return [
-            [Cell("name", f"{p.label} = {number(p._number)}"), grad_cell(p.grad)]
-            for p in parameters
+            [Cell("name", f"{p.label} = {number(p.data)}"), grad_cell(p.grad)] for p in parameters
         ]
     if parameters:
         lines.append([Cell("note", counted(len(parameters), "parameter"))])

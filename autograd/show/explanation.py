@@ -11,7 +11,8 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from gradwalk.autograd.engine import Constant, Value, as_float, grads_of, undefined_gradient
+from gradwalk.autograd.core import as_float, undefined_gradient
+from gradwalk.autograd.engine import Constant, Value, chain_rule
 from gradwalk.autograd.show import paths as _paths
 from gradwalk.autograd.show.player import Player
 from gradwalk.autograd.show.recording import Recording, is_parameter, record, walk
@@ -109,7 +110,7 @@ class Explanation:
                 shares.append(Share(original, slope, amount, totals.get(source, 0.0), node, i))
             if type(node) is not Constant:
                 original = originals.get(node, node)
-                yield Step(original, node.label, node._number, node.grad, tuple(shares), node)
+                yield Step(original, node.label, node.data, node.grad, tuple(shares), node)
 
     def why(self, node: Value | str, paths: int = 8) -> _paths.Why:
         """A node's gradient as a sum over paths: the largest `paths` of them, and the rest.
@@ -141,7 +142,7 @@ class Explanation:
             [
                 f"{node.label} = {formula(node)}",
                 f"= {formula(node, by_number(_DIGITS))}",
-                f"= {number(node._number, _DIGITS)}",
+                f"= {number(node.data, _DIGITS)}",
             ]
             for node in inner[:_MOST_STEPS]
         ]
@@ -158,7 +159,7 @@ class Explanation:
         lines = _aligned(table) + _more(sum(bool(x.inputs) for x in order) - _MOST_STEPS, "step")
         leaves = list(filter(is_parameter, order))
         table = [["leaf", "data", "grad"]] + [
-            [leaf.label, number(leaf._number, _DIGITS), number(leaf.grad, _DIGITS)]
+            [leaf.label, number(leaf.data, _DIGITS), number(leaf.grad, _DIGITS)]
             for leaf in leaves[:_MOST_LEAVES]
         ]
         lines += ["", *_aligned(table), *_more(len(leaves) - _MOST_LEAVES, "leaf node")]
@@ -191,7 +192,7 @@ def explain(
     if not 0 <= as_float(lr) < math.inf:
         raise ValueError(f"lr must be a number, 0 or more and finite, not {lr!r}")
     nodes = walk(value)
-    grads = grads_of(nodes, nodes)
+    grads = chain_rule(nodes)
 
     def grad_of(node: Value) -> float:
         grad = grads.get(node, 0.0)

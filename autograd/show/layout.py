@@ -5,11 +5,12 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import graphviz
+
+from gradwalk.autograd.core import write_whole
 
 # pygraphviz runs in a process of its own, as `dot` does. There Ctrl-C can stop a long layout,
 # and what its C libraries print does not land in the user's notebook.
@@ -23,21 +24,43 @@ sys.stdout.buffer.write(graph.draw(prog=sys.argv[1], format=sys.argv[2]))
 class Picture(graphviz.Digraph):  # type: ignore[misc]
     """A `graphviz.Digraph` that fits a notebook's cell, and uses pygraphviz if `dot` is missing."""
 
-    # Digraph's `pipe` and `render` handle their own options, and then call one of these three.
-
-    @property
-    def _pipe_lines(self) -> Callable[..., bytes]:
-        return super()._pipe_lines if shutil.which("dot") else _pipe
-
-    @property
-    def _pipe_lines_string(self) -> Callable[..., str]:
+    def pipe(self, format: str | None = None, *args: Any, **options: Any) -> Any:
+        """The picture as bytes, or as text given an `encoding`."""
         if shutil.which("dot"):
-            return super()._pipe_lines_string  # type: ignore[no-any-return]
-        return lambda *args, **options: _pipe(*args).decode()
+            return super().pipe(format, *args, **options)
+        engine, encoding = options.get("engine") or self.engine, options.get("encoding")
+        content = _laid_out(self.source, engine, (format or self.format).lower())
+        return content.decode(encoding) if encoding else content
 
-    @property
-    def _render(self) -> Callable[..., str]:
-        return super()._render if shutil.which("dot") else _render
+    def render(
+        self,
+        filename: Any = None,
+        directory: Any = None,
+        view: bool = False,
+        cleanup: bool = False,
+        format: str | None = None,
+        *args: Any,
+        **options: Any,
+    ) -> str:
+        """Write the source and the picture, and return the picture's path."""
+        if shutil.which("dot"):
+            return str(super().render(filename, directory, view, cleanup, format, *args, **options))
+        outfile = options.get("outfile") and Path(options["outfile"])
+        if outfile:
+            format = format or outfile.suffix[1:] or None
+            filename = filename or outfile.with_suffix(".gv")
+        source, format = Path(self.save(filename, directory)), format or self.format
+        target = Path(self.directory, outfile) if outfile else Path(f"{source}.{format}")
+        if options.get("raise_if_result_exists") and target.exists():
+            raise graphviz.FileExistsError(f"{target} exists. Remove it, or pick another name.")
+        if target.resolve() == source.resolve() and not options.get("overwrite_source"):
+            raise ValueError(f"{target} would replace its own source. Pass overwrite_source=True.")
+        write_whole(target, self.pipe(format, engine=options.get("engine")))
+        if cleanup and target.resolve() != source.resolve():
+            source.unlink()
+        if view:
+            graphviz.view(target)
+        return str(target)
 
     def as_image(self) -> str:
         """An HTML image that shrinks to the width available, which a bare SVG would not."""
@@ -65,30 +88,12 @@ def _image(svg: str) -> str:
     )
 
 
-def _pipe(engine: str, format: str, lines: Iterable[str], **_: Any) -> bytes:
+def _laid_out(source: str, engine: str, format: str) -> bytes:
     command = [sys.executable, "-P", "-c", _PYGRAPHVIZ, engine, format]
-    done = subprocess.run(command, input="".join(lines).encode(), capture_output=True)
+    done = subprocess.run(command, input=source.encode(), capture_output=True)
     if done.returncode:
         raise RuntimeError(
             f"pygraphviz could not make this {format}. Try format='svg', or install Graphviz so "
             f"that `dot` is on PATH. It said: {done.stderr.decode(errors='replace')[-500:]}"
         )
     return done.stdout
-
-
-def _render(
-    engine: str,
-    format: str,
-    filepath: str,
-    outfile: Path | None = None,
-    raise_if_result_exists: bool = False,
-    overwrite_filepath: bool = False,
-    **_: Any,
-) -> str:
-    target = Path(outfile or f"{filepath}.{format}")
-    if raise_if_result_exists and target.exists():
-        raise graphviz.FileExistsError(f"{target} exists already. Remove it, or pick another name.")
-    if target.resolve() == Path(filepath).resolve() and not overwrite_filepath:
-        raise ValueError(f"{target} would replace its own source. Pass overwrite_source=True.")
-    target.write_bytes(_pipe(engine, format, [Path(filepath).read_text(encoding="utf-8")]))
-    return str(target)

@@ -13,7 +13,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from gradwalk.autograd import ops
-from gradwalk.autograd.engine import OPS, Constant, Value
+from gradwalk.autograd.core import OPS
+from gradwalk.autograd.engine import Constant, Value
 from gradwalk.autograd.show.recording import Recording
 from gradwalk.autograd.show.text import counted, derivative, factor, for_terminal, formula, number
 
@@ -205,7 +206,7 @@ def cause(user: Value, position: int) -> str:
             f"A zero input: {source.label} is multiplied by {other.label}, which is 0{flat}, "
             f"so changing {source.label} does not change {user.label}."
         )
-    where = f"at {source.label} = {number(source._number)}"
+    where = f"at {source.label} = {number(source.data)}"
     if _is_saturated(user):
         return (
             f"{user.label} = {formula(user)} is saturated: it is almost flat {where}, "

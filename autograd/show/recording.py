@@ -9,14 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from gradwalk.autograd.engine import (
-    OPS,
-    Constant,
-    Value,
-    make_constant,
-    make_value,
-    topological_order,
-)
+from gradwalk.autograd.core import OPS
+from gradwalk.autograd.engine import Constant, Value, make_node, topological_order
 from gradwalk.autograd.show.text import number, printable, subscript
 
 
@@ -87,7 +81,7 @@ def walk(root: Value, depth: int | None = None) -> list[Value]:
         frontier = {source for node in frontier for source in node.inputs} - near
         near |= frontier
         depth -= 1
-    beyond = {id(source) for node in frontier for source in node.inputs if source not in near}
+    beyond = {source for node in frontier for source in node.inputs if source not in near}
     return [node for node in _with_constants(topological_order(root, beyond)) if node in near]
 
 
@@ -105,8 +99,8 @@ def record(nodes: list[Value], grad_of: Callable[[Value], float], products: bool
     """Copy the nodes from `walk`. With `products`, each weighted sum gets a node per product."""
     copies: dict[Value, Value] = {}
     for node in nodes:
-        # A subclass may pin its grad, as a frozen weight does, and the copy must hold any.
-        copy = (make_constant if type(node) is Constant else make_value)(node._number, node.op)
+        # The copy of a frozen weight is not frozen, so that it can hold a grad.
+        copy = make_node(node.data, node.op, kind=Constant if node.is_constant else Value)
         if node.inputs and all(map(copies.__contains__, node.inputs)):
             _refuse_stale(node)
             copy.inputs, copy.slopes = tuple([copies[x] for x in node.inputs]), node.slopes
@@ -117,7 +111,7 @@ def record(nodes: list[Value], grad_of: Callable[[Value], float], products: bool
     _name(order)
     if products:
         order = [part for node in order for part in _opened(node)]
-    return Recording(order, copies, labels, {copies[node] for node in nodes if node._is_frozen})
+    return Recording(order, copies, labels, {copies[node] for node in nodes if node.is_frozen})
 
 
 def _refuse_stale(node: Value) -> None:
@@ -137,8 +131,8 @@ def _opened(node: Value) -> list[Value]:
         return [node]
     pairs, products = len(node.inputs) // 2, []
     for a, b in zip(node.inputs[:pairs], node.inputs[pairs : 2 * pairs], strict=True):
-        x, y = a._number, b._number
-        product = make_value(x * y, OPS["mul"], (a, b), (y, x))
+        x, y = a.data, b.data
+        product = make_node(x * y, OPS["mul"], (a, b), (y, x))
         product.label, product.group, product.grad = f"{a.label}×{b.label}", node.group, node.grad
         products.append(product)
     node.op, node.inputs = OPS["total"], (*products, *node.inputs[2 * pairs :])
@@ -163,6 +157,6 @@ def _name(order: list[Value]) -> None:
     # Counting in order of first use keeps the number of an example the same on all of its nodes.
     for node in dict.fromkeys([x for user in order if user.op for x in (*user.inputs, user)]):
         if type(node) is Constant and not node.label:
-            node.label = number(node._number, 6)
+            node.label = number(node.data, 6)
         elif node.label in fresh and not (node is root and node.label):
             node.label = next(fresh[node.label])

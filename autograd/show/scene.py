@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import takewhile
 
-from gradwalk.autograd.engine import OPS, Constant, Value, grads_of
+from gradwalk.autograd.core import OPS
+from gradwalk.autograd.engine import Constant, Value, chain_rule
 from gradwalk.autograd.show.groups import Layer, Neuron, find_neurons
 from gradwalk.autograd.show.recording import Recording, is_parameter
 from gradwalk.autograd.show.text import counted, is_bare
@@ -259,8 +260,7 @@ def _arrows_into(head: Box, box_of: dict[Value, Box]) -> list[Arrow]:
             else:
                 arrows[tail] = Arrow(tail, head, [(node, i)])
     if head.kind == "neuron" and head.face is not None:
-        tails = [arrow.tail.nodes[-1] for arrow in arrows.values()]
-        slopes = grads_of(tails, head.nodes)  # a backward pass through this box alone
+        slopes = chain_rule(head.nodes)  # a backward pass through this box alone
         for arrow in arrows.values():
             if all(node.inputs[i] is arrow.tail.face for node, i in arrow.edges):
                 arrow.slope = slopes.get(arrow.tail.nodes[-1], 0.0)

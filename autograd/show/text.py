@@ -6,7 +6,8 @@ import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
 
-from gradwalk.autograd.engine import OPS, Constant, Value
+from gradwalk.autograd.core import OPS
+from gradwalk.autograd.engine import Constant, Value
 
 Reading = Callable[[Value], str]  # how a node appears in a formula: by name, or as its number
 
@@ -74,12 +75,12 @@ def by_name(node: Value) -> str:
 
 
 def by_number(digits: int = 3) -> Reading:
-    return lambda node: number(node._number, digits)
+    return lambda node: number(node.data, digits)
 
 
 def is_bare(node: Value) -> bool:
     """Whether this is a constant that goes by its number alone."""
-    return type(node) is Constant and node.label == number(node._number, 6)
+    return type(node) is Constant and node.label == number(node.data, 6)
 
 
 def formula(node: Value, read: Reading = by_name) -> str:
@@ -94,7 +95,7 @@ def formula(node: Value, read: Reading = by_name) -> str:
 
         template = _joined(" + ", term, len(inputs) - pairs)
     elif op is OPS["pow"] and _is_square_or_cube(node):
-        template = "$1²" if inputs[1]._number == 2 else "$1³"
+        template = "$1²" if inputs[1].data == 2 else "$1³"
     elif op.formula:
         template = printable(op.formula)
     else:
@@ -110,7 +111,7 @@ def rule(node: Value, index: int, read: Reading = by_name) -> str:
     if op is OPS["sigmoid"] and read is by_name:
         return "σ·(1−σ)"
     if op is OPS["pow"] and index == 0 and _is_square_or_cube(node):
-        template = "2·$1" if node.inputs[1]._number == 2 else "3·$1²"
+        template = "2·$1" if node.inputs[1].data == 2 else "3·$1²"
     elif callable(op.text):
         template = op.text(index, len(node.inputs))
     elif isinstance(op.text, str):
@@ -125,7 +126,7 @@ def rule(node: Value, index: int, read: Reading = by_name) -> str:
 
 
 def _is_square_or_cube(power: Value) -> bool:
-    return is_bare(power.inputs[1]) and power.inputs[1]._number in (2, 3)
+    return is_bare(power.inputs[1]) and power.inputs[1].data in (2, 3)
 
 
 def derivative(top: Value, bottom: Value) -> str:

@@ -7,8 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from gradwalk.autograd.show.explanation import Explanation
-from gradwalk.autograd.show.narration import Json
-from gradwalk.autograd.show.player import Player
+from gradwalk.autograd.show.player import Json, Player
 from gradwalk.autograd.show.text import counted, number
 
 Grid = Sequence[Sequence[float]]

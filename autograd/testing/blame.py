@@ -8,7 +8,8 @@ from itertools import islice
 
 import numpy as np
 
-from gradwalk.autograd.engine import Constant, Op, Value, topological_order
+from gradwalk.autograd.core import Op
+from gradwalk.autograd.engine import Constant, Value, topological_order
 from gradwalk.autograd.testing.curve import Curve
 from gradwalk.autograd.testing.report import Report
 from gradwalk.autograd.testing.subject import Subject

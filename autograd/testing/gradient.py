@@ -5,16 +5,8 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
-from gradwalk.autograd.engine import (
-    EAGER,
-    Value,
-    as_value,
-    grads_of,
-    no_grad,
-    topological_order,
-    undefined_gradient,
-    using,
-)
+from gradwalk.autograd.core import EAGER, no_grad, undefined_gradient, using
+from gradwalk.autograd.engine import Value, as_value, chain_rule, topological_order
 from gradwalk.autograd.testing import blame
 from gradwalk.autograd.testing.curve import Curve
 from gradwalk.autograd.testing.estimate import KINK
@@ -123,7 +115,7 @@ def _check_engine(subject: Subject) -> Report:
     if root.op and root is subject.call(subject.f):
         raise ValueError("f returns a Value that was computed earlier. Compute it inside f.")
     order = topological_order(root)
-    grads = grads_of(subject.leaves, order)
+    grads = chain_rule(order)
     report = _compare(subject, y, [grads.get(leaf, 0.0) for leaf in subject.leaves])
     undefined = [leaf for leaf in subject.leaves if math.isnan(grads.get(leaf, 0.0))]
     if report.verdict == "fail":

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from gradwalk.autograd.engine import GradientError, Op, as_float
-from gradwalk.autograd.functional import grad
+from gradwalk.autograd.core import GradientError, Op, as_float
 from gradwalk.autograd.testing.gradient import check_gradient, require_pass
 from gradwalk.autograd.testing.report import Report
 from gradwalk.autograd.testing.verdict import Row
+from gradwalk.autograd.transforms import grad
 
 Range = Sequence[float] | float
 

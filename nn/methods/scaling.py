@@ -5,9 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from gradwalk.autograd.engine import Scalar, Value
-from gradwalk.nn.data import Array
 from gradwalk.nn.modules import Module, as_inputs
-from gradwalk.nn.weights import Frozen
+from gradwalk.nn.parts import Array, set_frozen
 
 _LOUDEST = 5  # times the median feature's spread
 _LARGEST, _NARROWEST = 4, 1 / 32  # the size and the range of a feature that needs no scaling
@@ -17,8 +16,9 @@ class Scaling(Module):
     """(x − mean) / scale, for each feature. Its numbers are frozen."""
 
     def __init__(self, mean: Iterable[float], scale: Iterable[float]) -> None:
-        self.mean: list[Value] = [Frozen(number, "mean") for number in mean]
-        self.scale: list[Value] = [Frozen(number, "scale") for number in scale]
+        self.mean: list[Value] = [Value(number, "mean") for number in mean]
+        self.scale: list[Value] = [Value(number, "scale") for number in scale]
+        set_frozen(self.mean + self.scale, True)
 
     @classmethod
     def of(cls, table: Array) -> "Scaling":

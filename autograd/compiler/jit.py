@@ -1,0 +1,282 @@
+"""`jit`: a function's values and gradients from native code."""
+
+import functools
+import inspect
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gradwalk.autograd import transforms
+from gradwalk.autograd.compiler import arguments, machine
+from gradwalk.autograd.compiler.arguments import NUMBER, Form, Forms, Setting
+from gradwalk.autograd.compiler.capture import capture
+from gradwalk.autograd.compiler.lower import Lowering
+from gradwalk.autograd.compiler.program import Array, Program, assemble
+from gradwalk.autograd.compiler.trace import Plain, Traced, uncollected
+from gradwalk.autograd.core import current_mode, no_grad
+from gradwalk.autograd.engine import Value, as_value
+
+_MOST_TRACES = 64  # kept per function; the oldest makes room
+_MOST_BYTES = 4_000_000  # comparing more than this takes milliseconds
+
+
+def jit(f: Callable[..., Any]) -> "Compiled":
+    """`f` as native code. It is traced at the first call, and again for arguments of a new shape.
+
+    `f` must be pure: it has no side effects, and its result depends only on its arguments and on
+    the variables that it reads. When one of those variables changes, it is traced again.
+
+    >>> fast = jit(lambda v: v[0] * v[1].tanh())
+    >>> fast([2, 0]), fast.value_and_grad([2, 0])
+    (0.0, (0.0, array([0., 2.])))
+    >>> fast.map([[1, 0], [2, 50]])
+    array([0., 2.])
+    """
+    if not callable(f):
+        raise TypeError(f"jit takes a function, as in jit(f)(x), not a {type(f).__name__}")
+    return Compiled(f)
+
+
+class _Call(NamedTuple):
+    """The function, and how a row of numbers becomes its arguments."""
+
+    forms: Forms
+    keywords: tuple[str, ...]  # the names of the last few arguments
+
+    @property
+    def variables(self) -> int:
+        """How many numbers the first argument has."""
+        return self.forms[0].size if self.forms else 0
+
+    def of(self, f: Callable[..., Any], items: Sequence[Any]) -> Any:
+        return _invoke(f, arguments.join(self.forms, items), self.keywords)
+
+
+def _invoke(f: Callable[..., Any], args: list[Any], keywords: tuple[str, ...]) -> Any:
+    count = len(args) - len(keywords)
+    return f(*args[:count], **dict(zip(keywords, args[count:], strict=True)))
+
+
+class _Trace:
+    """A function's graph for one form of call, and the programs made from it so far."""
+
+    @uncollected()
+    def __init__(self, f: Callable[..., Any], call: _Call) -> None:
+        def outputs(inputs: list[Any]) -> list[Value]:
+            cells = _as_cells(call.of(f, inputs))
+            self.shape: tuple[int, ...] = cells.shape
+            try:
+                return list(map(as_value, cells.flat))
+            except TypeError:
+                raise TypeError(
+                    "jit needs a function that returns a number, or a list or array of numbers "
+                    f"with rows of one length, but it returned {cells.tolist()!r:.60}"
+                ) from None
+
+        others = sum(form.size for form in call.forms[1:])
+        roots = f, *(form.thing for form in call.forms if isinstance(form, Setting))
+        kinds: list[type[Traced]] = [Traced] * call.variables + [Plain] * others
+        self.graph, self._reach = capture(outputs, kinds, *roots)
+        self._grads = [node.grad for node in self.graph.grads_read]
+        self._variables = self.graph.inputs[: call.variables]
+        self._runners: dict[tuple[bool, bool], Any] = {}
+
+    def is_outdated(self) -> bool:
+        return self._reach.changed() or self._grads != [x.grad for x in self.graph.grads_read]
+
+    def advice(self) -> str | None:
+        """What makes every call slow, if anything does."""
+        if self._reach.hidden:
+            return (
+                f"jit cannot see inside a {type(self._reach.hidden[0]).__name__} that this "
+                "function reaches, so it traces again at every call. Pass what it needs instead."
+            )
+        if self._reach.array_bytes > _MOST_BYTES:
+            return (
+                f"jit compares {self._reach.array_bytes / 1e6:.0f} MB of arrays at every call, in "
+                "case they have changed. If they will not, make them read-only, with "
+                "array.flags.writeable = False (for a view, on its .base too)."
+            )
+        return None
+
+    def runner(self, with_grad: bool, many: bool) -> Any:
+        """A function of one row of numbers, or of a table of them and a fallback."""
+        if (with_grad, many) not in self._runners:
+            program, wanted = self._compile(with_grad, many), with_grad * len(self._variables)
+            self._runners[with_grad, many] = (
+                functools.partial(machine.run_rows, program)
+                if many
+                else machine.AtPoint(program, self.graph.inputs, wanted)
+            )
+        return self._runners[with_grad, many]
+
+    @uncollected()
+    def _compile(self, with_grad: bool, many: bool) -> Program:
+        if with_grad and self.shape:
+            raise TypeError(
+                f"a gradient needs a function that returns one number, but got shape {self.shape}. "
+                "Add the numbers up, or use jit(jacobian(f))."
+            )
+        wanted = self._variables if with_grad else []
+        lowering = Lowering(self.graph, wanted, per_lane=many, exact=True)
+        results = list(map(lowering.place, self.graph.outputs))
+        if with_grad:
+            lowering.backward(self.graph.outputs[0], lowering.tape.one)
+        if many:
+            return assemble(
+                lowering.tape, lowering.columns, [*results, *map(lowering.grad, wanted)], []
+            )
+        return assemble(lowering.tape, [], results, wanted)
+
+
+class Compiled:
+    """What `jit` returns. Results are floats and NumPy arrays.
+
+    Given a Value, or inside a transform or a trace, it runs `f` itself, which keeps the graph.
+    """
+
+    def __init__(self, f: Callable[..., Any]) -> None:
+        self.__wrapped__ = f
+        functools.update_wrapper(self, f, updated=())
+        self._traces: dict[_Call, _Trace] = {}
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        """`f` at one point. An array argument is one vector."""
+        given = arguments.settled([*args, *options.values()])
+        if _needs_graph(given):
+            return _on_graph(self.__wrapped__, given, tuple(options))
+        forms, row = arguments.split(given)
+        return self._at(_Call(forms, tuple(options)), row, with_grad=False)
+
+    def value_and_grad(self, *args: Any, **options: Any) -> tuple[Any, Any]:
+        """`f` at one point, and its gradient with respect to the first argument."""
+        given = arguments.settled([*args, *options.values()])
+        _require_variable(args)
+        if _needs_graph(given):
+
+            def of_first(first: Any) -> Any:
+                return _on_graph(self.__wrapped__, [first, *given[1:]], tuple(options))
+
+            return transforms.value_and_grad(of_first)(given[0])  # type: ignore[no-any-return]
+        forms, row = arguments.split(given)
+        return self._at(_Call(forms, tuple(options)), row, with_grad=True)  # type: ignore[no-any-return]
+
+    def map(self, *points: Any) -> Array:
+        """`f` at many points. Each argument has one entry per point, and so has the result."""
+        results, _, shape = self._over(points, with_grad=False)
+        return results.reshape(len(results), *shape)
+
+    def map_value_and_grad(self, *points: Any) -> tuple[Array, Array]:
+        """The values and the gradients at many points."""
+        _require_variable(points)
+        results, call, _ = self._over(points, with_grad=True)
+        return results[:, 0], results[:, 1:].reshape(len(results), *_first(call).shape)
+
+    def _trace(self, call: _Call) -> _Trace:
+        trace = self._traces.get(call)
+        if trace is None or trace.is_outdated():
+            trace = _Trace(self.__wrapped__, call)
+            if call not in self._traces and (advice := trace.advice()):
+                warnings.warn(advice, RuntimeWarning, stacklevel=4)
+            self._traces = dict([*self._traces.items(), (call, trace)][-_MOST_TRACES:])
+        return trace
+
+    def _at(self, call: _Call, row: list[float], with_grad: bool) -> Any:
+        trace = self._trace(call)
+        results = trace.runner(with_grad, many=False)(row)
+        if results is None:
+            results = self._eagerly(call, row, with_grad)
+        if with_grad:
+            return float(results[0]), _shaped(results[1:], _first(call).shape)
+        return _shaped(results, trace.shape)
+
+    def _over(self, points: Sequence[Any], with_grad: bool) -> tuple[Array, _Call, tuple[int, ...]]:
+        given = arguments.settled(points)
+        if _needs_graph(given):
+            raise TypeError(
+                "map gives plain numbers, so it would cut the graph here. Call the function once "
+                "per point instead, or pass numbers."
+            )
+        forms, table = arguments.split_points(given)
+        if len(forms) == 1 and 1 < _required(self.__wrapped__) == table.shape[1]:
+            forms = (NUMBER,) * table.shape[1]  # f(x, y), and a row for each point
+        call = _Call(forms, ())
+        trace = self._trace(call)
+        results = trace.runner(with_grad, many=True)(
+            table, lambda i: self._eagerly(call, table[i].tolist(), with_grad)
+        )
+        return results, call, trace.shape
+
+    def _eagerly(self, call: _Call, row: list[float], with_grad: bool) -> Array:
+        """The engine's own answer, or its own error, for a point where the kernel was in doubt."""
+        variables, others = row[: call.variables], list(map(as_value, row[call.variables :]))
+
+        def result(first: list[Value]) -> Any:
+            return call.of(self.__wrapped__, [*first, *others])
+
+        if with_grad:
+            value, gradient = transforms.value_and_grad(result)(variables)
+            return np.array([value, *gradient])
+        with no_grad():
+            cells = _as_cells(result(list(map(Value, variables))))
+        return np.array([as_value(x).data for x in cells.flat])
+
+    def __get__(self, owner: Any, kind: type | None = None) -> "Compiled":
+        """As a method's decorator, it compiles once for each object."""
+        if owner is None:
+            return self
+        bound = Compiled(self.__wrapped__.__get__(owner))
+        vars(owner)[self.__wrapped__.__name__] = bound
+        return bound
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        name, module = getattr(self.__wrapped__, "__name__", ""), self.__module__
+        if module != "__main__" and getattr(sys.modules.get(module), name, None) is self:
+            return name  # as a decorator, it has taken the name by which `f` would be pickled
+        return Compiled, (self.__wrapped__,)
+
+    def __repr__(self) -> str:
+        return f"jit({self.__wrapped__!r})"
+
+
+def _needs_graph(args: list[Any]) -> bool:
+    is_nested = current_mode().is_tracing or transforms.inside_transform.get()
+    return is_nested or any(map(arguments.holds_value, args))
+
+
+def _on_graph(f: Callable[..., Any], args: list[Any], keywords: tuple[str, ...]) -> Any:
+    """`f` itself, with plain numbers as constants, so that they have a Value's methods here too."""
+    for i, arg in enumerate(args):
+        if not arguments.holds_value(arg):
+            form, numbers = arguments.read(arg, is_first=not i)
+            args[i] = form.build(list(map(as_value, numbers.flat)))
+    return _invoke(f, args, keywords)
+
+
+def _require_variable(args: Sequence[Any]) -> None:
+    if not args:
+        raise TypeError(
+            "the gradient is with respect to the first argument, so pass that one by position"
+        )
+
+
+def _first(call: _Call) -> Form:
+    assert isinstance(call.forms[0], Form)
+    return call.forms[0]
+
+
+def _required(f: Callable[..., Any]) -> int:
+    """How many arguments `f` cannot do without."""
+    parameters = inspect.signature(f).parameters.values()
+    return sum(p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in parameters)
+
+
+def _as_cells(result: Any) -> Any:
+    return np.array(list(result) if isinstance(result, Iterator) else result, dtype=object)
+
+
+def _shaped(numbers: Array, shape: tuple[int, ...]) -> Any:
+    return numbers.reshape(shape) if shape else float(numbers[0])

@@ -1,0 +1,44 @@
+"""The instructions that both kernels compute one number at a time, mostly with the C library."""
+
+# ruff: noqa: E701 (the table has one instruction a line)
+
+import math
+from typing import Any
+
+from gradwalk.autograd.compiler import opcodes as oc
+from gradwalk.autograd.compiler.kernels.simd import called, inlined
+from gradwalk.autograd.core import floats
+
+_xlogy, _direction = inlined(floats.xlogy), inlined(floats.direction)
+
+
+@called
+def _monomial(c: float, x: float, p: float) -> float:
+    """`floats.monomial`, which numba cannot compile because it catches exceptions."""
+    if c == 0:
+        return 0.0
+    raised = 1.0 / (x * x) if p == -2 else 1.0 / math.sqrt(x) if p == -0.5 else math.pow(x, p)
+    if 1e-300 < abs(raised) < 1e300 or (raised != raised and x != -math.inf):
+        return c * raised
+    root = math.pow(abs(x), p / 4)
+    return (math.copysign(1.0, x) if p % 2 == 1 else 1.0) * c * root * root * root * root
+
+
+# fmt: off
+@inlined
+def from_library(op: int, a: float, b: float, c: float) -> Any:
+    if op == oc.EXPM1:      return math.expm1(a)
+    if op == oc.POW:        return math.pow(a, b)
+    if op == oc.LOG:        return math.log(a)
+    if op == oc.LOG1P:      return math.log1p(a)
+    if op == oc.SIN:        return math.sin(a)
+    if op == oc.COS:        return math.cos(a)
+    if op == oc.TAN:        return math.tan(a)
+    if op == oc.ATAN:       return math.atan(a)
+    if op == oc.ATAN2:      return math.atan2(a, b)
+    if op == oc.ERF:        return math.erf(a)
+    if op == oc.HYPOT:      return math.hypot(a, b)
+    if op == oc.MONOMIAL:   return _monomial(a, b, c)
+    if op == oc.XLOGY:      return _xlogy(a, b)
+    return _direction(a, b)
+# fmt: on

@@ -1,0 +1,108 @@
+"""The kernel that runs a program on a single example. It takes `Program.for_one_lane()`."""
+
+# ruff: noqa: E701 (the table has one instruction a line)
+
+import math
+from typing import Any
+
+from numba import cfunc
+
+from gradwalk.autograd.compiler import opcodes as oc
+from gradwalk.autograd.compiler.kernels.library import from_library
+from gradwalk.autograd.compiler.kernels.products import add_scaled, inner
+from gradwalk.autograd.compiler.kernels.simd import KERNEL, cached, called, inlined, shifted
+from gradwalk.autograd.core import floats
+
+_sech2 = inlined(floats.sech2)
+
+
+# fmt: off
+@inlined
+def _arithmetic(op: int, a: float, b: float, c: float) -> Any:
+    if op == oc.ABS:        return abs(a)
+    if op == oc.RELU:       return 0.0 if a <= 0 else a
+    if op == oc.MAX:        return b if (b > a) | (b != b) else a
+    if op == oc.MIN:        return b if (b < a) | (b != b) else a
+    if op == oc.WHERE:      return b if a != 0 else c
+    if op == oc.IF_GREATER: return c if a > b else 0.0
+    if op == oc.GREATER:    return 1.0 if a > b else 0.0
+    if op == oc.AT_LEAST:   return 1.0 if a >= b else 0.0
+    if op == oc.EQUAL:      return 1.0 if a == b else 0.0
+    if op == oc.UNEQUAL:    return 1.0 if a != b else 0.0
+    if op == oc.SECH2:      return _sech2(a)
+    if op == oc.DIV:        return a / b
+    if op == oc.SQUARE:     return a * a
+    if op == oc.SQRT:       return math.sqrt(a)
+    if op == oc.EXP:        return math.exp(a)
+    if op == oc.COPY:       return a
+    return from_library(op, a, b, c)
+# fmt: on
+
+
+@inlined
+def _sum(code: Any, first: int, count: int, slots: Any) -> float:
+    total = lost = 0.0
+    for i in range(first, first + count):
+        term = slots[code[i]]
+        after = total + term
+        taken = after - total
+        lost += (total - (after - taken)) + (term - taken)  # exactly what rounding dropped
+        total = after
+    return total + lost
+
+
+@called
+def _product(code: Any, at: int, slots: Any, weights: Any, grads: Any) -> float:
+    op, out, x = code[at], shifted(slots, code[at + 1]), shifted(slots, code[at + 2])
+    cell, m, k, n, trouble = code[at + 3], code[at + 4], code[at + 5], code[at + 6], 0.0
+    if op == oc.PRODUCT:
+        for i in range(m):
+            out[i] = y = inner(shifted(weights, cell + i * k), x, k)
+            trouble += y - y
+    elif op == oc.PRODUCT_BACK:
+        for j in range(n):
+            out[j] = x[0] * weights[cell + j]
+        for i in range(1, m):
+            add_scaled(out, x[i], shifted(weights, cell + i * k), n)
+    else:
+        for i in range(m):
+            add_scaled(shifted(grads, cell + i * k), out[i], x, k)
+    return trouble
+
+
+@cached(cfunc, KERNEL)
+def run(
+    code: Any, length: int, slots: Any, lanes: int, width: int, weights: Any, grads: Any
+) -> float:
+    trouble = 0.0
+    for at in range(0, length * oc.ROW, oc.ROW):
+        op, out, a, b = code[at], code[at + 1], code[at + 2], code[at + 3]
+        if op == oc.MUL_ADD:
+            slots[out] = slots[a] * slots[b] + slots[code[at + 4]]
+        elif op == oc.SIGMOID:
+            x = slots[a]
+            small = math.exp(-abs(x))
+            slots[b] = 4.0 * small / ((1.0 + small) * (1.0 + small))
+            slots[out] = (1.0 if x >= 0 else small) / (1.0 + small)
+        elif op == oc.TANH:
+            if b != out:
+                slots[b] = _sech2(slots[a])
+            slots[out] = math.tanh(slots[a])
+        elif op < oc.SUM:
+            slots[out] = y = _arithmetic(op, slots[a], slots[b], slots[code[at + 4]])
+            if y - y != 0 and op >= oc.DIV:
+                trouble = math.nan
+        elif op == oc.SUM:
+            slots[out] = y = _sum(code, a, b, slots)
+            trouble += y - y
+        elif op == oc.BROADCAST:
+            slots[out] = weights[a]
+        elif op == oc.REDUCE:
+            grads[a] += slots[out]
+        elif op == oc.ALIAS:
+            weights[out] = weights[a]
+        elif op == oc.FOLD:
+            grads[a], grads[out] = grads[a] + grads[out], 0.0
+        else:
+            trouble += _product(code, at, slots, weights, grads)
+    return trouble

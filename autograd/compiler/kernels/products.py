@@ -1,0 +1,178 @@
+"""Matrix products over lanes, computed a tile at a time so that the sums stay in registers."""
+
+from functools import reduce
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from gradwalk.autograd.compiler.kernels import simd
+from gradwalk.autograd.compiler.kernels.simd import (
+    FLOATS,
+    across,
+    called,
+    fma,
+    load,
+    shifted,
+    splat,
+    store,
+)
+from gradwalk.autograd.compiler.opcodes import SHORT_ROW, VECTOR
+
+_fma, _whole = simd.llvm("fmuladd"), ir.IntType(64)
+
+
+def _sums(builder: Any, rows: int, columns: int) -> list[list[Any]]:
+    zero = simd.DOUBLES(None)
+    return [[cgutils.alloca_once_value(builder, zero) for _ in range(columns)] for _ in range(rows)]
+
+
+def _accumulate(builder: Any, total: Any, a: Any, b: Any) -> None:
+    builder.store(_fma(builder, a, b, builder.load(total)), total)
+
+
+def _tile(rows: int, vectors: int) -> Any:
+    """Sets `rows` slots of y, `vectors` vectors wide, to Σₚ w[row·down + p·along] · x[p].
+
+    It returns the sum of those vectors.
+    """
+
+    def build(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        y, x, w, down, along, count, width = args
+        sums = _sums(b, rows, vectors)
+        starts = [b.gep(w, [b.mul(down, _whole(i))]) for i in range(rows)]
+        with cgutils.for_range(b, count) as loop:
+            slot = b.gep(x, [b.mul(loop.index, width)])
+            xs = [simd.read(b, slot, _whole(j * VECTOR)) for j in range(vectors)]
+            for start, row in zip(starts, sums, strict=True):
+                weight = simd.spread(b, b.load(b.gep(start, [b.mul(loop.index, along)])))
+                for total, numbers in zip(row, xs, strict=True):
+                    _accumulate(b, total, weight, numbers)
+        for i, row in enumerate(sums):
+            slot = b.gep(y, [b.mul(width, _whole(i))])
+            for j, total in enumerate(row):
+                simd.write(b, slot, _whole(j * VECTOR), b.load(total))
+        return reduce(b.fadd, (reduce(b.fadd, map(b.load, row)) for row in sums))
+
+    signature = simd.vector(FLOATS, FLOATS, FLOATS, *[types.int64] * 4)
+    return intrinsic(lambda context, y, x, w, down, along, count, width: (signature, build))
+
+
+def _grad_tile(rows: int, columns: int) -> Any:
+    """Adds y[row]·x[column], summed over the lanes, to `rows` × `columns` of the grads."""
+
+    def build(context: Any, b: Any, signature: Any, args: Any) -> None:
+        grads, y, x, k, lanes, width = args
+        sums = _sums(b, rows, columns)
+        with cgutils.for_range_slice(b, _whole(0), lanes, _whole(VECTOR)) as (lane, _):
+            ys = [simd.read(b, y, b.add(lane, b.mul(width, _whole(i)))) for i in range(rows)]
+            for j in range(columns):
+                numbers = simd.read(b, x, b.add(lane, b.mul(width, _whole(j))))
+                for row, factor in zip(sums, ys, strict=True):
+                    _accumulate(b, row[j], factor, numbers)
+        for i, row in enumerate(sums):
+            at, totals = b.mul(k, _whole(i)), list(map(b.load, row))
+            if columns == VECTOR:
+                simd.write(b, grads, at, b.fadd(simd.read(b, grads, at), _each_across(b, *totals)))
+            else:
+                cell = b.gep(grads, [at])
+                b.store(b.fadd(b.load(cell), simd.add_across(b, *totals)), cell)
+
+    signature = types.void(FLOATS, FLOATS, FLOATS, *[types.int64] * 3)
+    return intrinsic(lambda context, grads, y, x, k, lanes, width: (signature, build))
+
+
+def _each_across(builder: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The sums across four vectors, as one vector."""
+
+    def merge(first: Any, second: Any, *picks: list[int]) -> Any:
+        masks = map(ir.VectorType(ir.IntType(32), VECTOR), picks)
+        return builder.fadd(*(builder.shuffle_vector(first, second, mask) for mask in masks))
+
+    pairs = [0, 4, 2, 6], [1, 5, 3, 7]
+    return merge(merge(a, b, *pairs), merge(c, d, *pairs), [0, 1, 4, 5], [2, 3, 6, 7])
+
+
+_tile_4x3, _tile_4x2, _tile_4x1 = _tile(4, 3), _tile(4, 2), _tile(4, 1)
+_tile_1x4, _tile_1x1 = _tile(1, 4), _tile(1, 1)
+_grad_3x4, _grad_1x4 = _grad_tile(3, 4), _grad_tile(1, 4)
+_grad_3x1, _grad_1x1 = _grad_tile(3, 1), _grad_tile(1, 1)
+
+
+@called
+def multiply(
+    y: Any, x: Any, w: Any, down: int, along: int, rows: int, count: int, lanes: int, width: int
+) -> Any:
+    """y[row] = Σₚ w[row·down + p·along] · x[p], in every lane. Returns the sum of it all."""
+    row, total = 0, splat(0.0)
+    while row < rows:
+        tall, lane, weights = rows - row >= 4, 0, shifted(w, row * down)
+        while lane < lanes:
+            out, xs, left = shifted(y, row * width + lane), shifted(x, lane), lanes - lane
+            if tall and left >= 12 and left != 16:
+                total += _tile_4x3(out, xs, weights, down, along, count, width)
+                lane += 12
+            elif tall and left >= 8:
+                total += _tile_4x2(out, xs, weights, down, along, count, width)
+                lane += 8
+            elif tall:
+                total += _tile_4x1(out, xs, weights, down, along, count, width)
+                lane += 4
+            elif left >= 16:
+                total += _tile_1x4(out, xs, weights, down, along, count, width)
+                lane += 16
+            else:
+                total += _tile_1x1(out, xs, weights, down, along, count, width)
+                lane += 4
+        row += 4 if tall else 1
+    return total
+
+
+@called
+def add_outer(grads: Any, y: Any, x: Any, m: int, k: int, lanes: int, width: int) -> None:
+    """grads[i, j] += y[i]·x[j], summed over the lanes."""
+    i = 0
+    while i < m:
+        tall, j, ys = m - i >= 3, 0, shifted(y, i * width)
+        while j < k:
+            wide, out, xs = k - j >= 4, shifted(grads, i * k + j), shifted(x, j * width)
+            if tall and wide:
+                _grad_3x4(out, ys, xs, k, lanes, width)
+            elif tall:
+                _grad_3x1(out, ys, xs, k, lanes, width)
+            elif wide:
+                _grad_1x4(out, ys, xs, k, lanes, width)
+            else:
+                _grad_1x1(out, ys, xs, k, lanes, width)
+            j += 4 if wide else 1
+        i += 3 if tall else 1
+
+
+# With a single lane, the vectors run along the rows of the matrix instead.
+
+
+@simd.inlined
+def inner(a: Any, b: Any, count: int) -> float:
+    """Σ a[i]·b[i]."""
+    if count < SHORT_ROW:
+        done, total = 1, a[0] * b[0]
+    else:
+        done, sums = count - count % VECTOR, splat(0.0)
+        for i in range(0, done, VECTOR):
+            sums = fma(load(a, i), load(b, i), sums)
+        total = across(sums)
+    for i in range(done, count):
+        total += a[i] * b[i]
+    return total  # type: ignore[no-any-return]
+
+
+@simd.inlined
+def add_scaled(out: Any, factor: float, numbers: Any, count: int) -> None:
+    """out += factor·numbers."""
+    whole = count - count % VECTOR
+    for i in range(0, whole, VECTOR):
+        store(out, i, load(out, i) + splat(factor) * load(numbers, i))
+    for i in range(max(whole, count - 3), count):  # the bound stops LLVM from vectorising this
+        out[i] += factor * numbers[i]

@@ -1,0 +1,40 @@
+"""Changes that happen whole or not at all, whatever fails and whenever Ctrl-C arrives."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+
+PathLike = str | os.PathLike[str]
+
+
+def uninterrupted(assign: Callable[[], None]) -> None:
+    """Finish a list of assignments before Ctrl-C is passed on, by making them all again."""
+    try:
+        assign()
+    except KeyboardInterrupt:
+        assign()
+        raise
+
+
+def write_whole(path: PathLike, content: bytes) -> None:
+    """Write beside `path`, and take its place only once every byte is on the disk."""
+    target = Path(path).expanduser().resolve()  # write through a link, not over it
+    if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
+        raise OSError(f"{path} exists, and is not a file that can be written. Choose another name.")
+    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except OSError as error:
+        if error.filename:
+            error.filename = os.fspath(path)  # the caller has never heard of the draft
+        raise
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,42 @@
+"""What counts as a number, and as a label."""
+
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+USE_AN_OP = "To add an operation, declare it with Op(name, function, rule)."
+
+
+def is_real(thing: Any) -> bool:
+    """Whether this is one real number, from Python or from NumPy."""
+    if isinstance(thing, (float, int, Real, Decimal)):
+        return True
+    kind = getattr(getattr(thing, "dtype", None), "kind", None)  # NumPy's bool is not a Real
+    return kind in ("b", "i", "u", "f") and thing.shape == ()
+
+
+def as_float(number: Any) -> float:
+    """Any real number as a float, or an error that says what to pass in its place."""
+    if type(number) is not float:
+        if type(number) is not int and not is_real(number):
+            raise TypeError(_not_a_number(number))
+        number = float(number)
+    if number != number:
+        raise ValueError("NaN is not a number to compute with. Drop or fill in the missing value.")
+    return number  # type: ignore[no-any-return]
+
+
+def _not_a_number(thing: Any) -> str:
+    if hasattr(thing, "slopes"):
+        return "expected a number, but got a Value. Use it as it is, or its .data."
+    return (
+        f"expected one real number, but got {type(thing).__name__} {thing!r:.40}. "
+        "Convert text with float(), and make one Value for each item of a list or array."
+    )
+
+
+def as_label(label: Any, more: tuple[Any, ...], named: dict[str, Any]) -> str:
+    """The label of a new Value. micrograd's further arguments would be ignored, so they raise."""
+    if more or named or not isinstance(label, str):
+        raise TypeError(f"a Value takes a number and a text label. {USE_AN_OP}")
+    return label

@@ -1,0 +1,53 @@
+"""Modes: whether operations record a graph, only compute, or are traced by the compiler."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """A way to run operations. `EAGER` computes and records, and `NO_GRAD` only computes."""
+
+    has_grad: bool = True  # false inside `no_grad`
+    is_tracing: bool = False  # if so, a node hands the mode everything that is done with it
+
+    def without_grad(self) -> Mode:
+        """The mode that `no_grad` switches to."""
+        return NO_GRAD
+
+    def with_grad(self) -> Mode:
+        """The mode for code that needs a graph even inside `no_grad`."""
+        return EAGER
+
+    def for_walking(self) -> Mode:
+        """The same, for the library's own code, which keeps nodes in sets and dicts."""
+        return self.with_grad()
+
+
+EAGER, NO_GRAD = Mode(), Mode(has_grad=False)
+
+_mode: ContextVar[Any] = ContextVar("mode", default=EAGER)  # each thread has its own
+current_mode = _mode.get
+
+
+@contextmanager
+def using(mode: Mode) -> Iterator[None]:
+    """Run a block in `mode`, in this thread only."""
+    before = current_mode()
+    try:
+        _mode.set(mode)
+        yield
+    finally:
+        _mode.set(before)
+
+
+@contextmanager
+def no_grad() -> Iterator[None]:
+    """Compute without recording a graph, in this thread only. Also works as a decorator."""
+    with using(current_mode().without_grad()):
+        yield

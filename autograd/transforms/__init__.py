@@ -1,0 +1,13 @@
+"""`grad` and its kin, which turn a function into its derivative."""
+
+from gradwalk.autograd.transforms.functional import (
+    differentiating,
+    grad,
+    hessian,
+    holds_value,
+    inside_transform,
+    jacobian,
+    jvp,
+    value_and_grad,
+)
+from gradwalk.autograd.transforms.linear import nodes_after

@@ -1,0 +1,314 @@
+"""Transforms: each takes a function and gives its derivative, with JAX's conventions.
+
+An argument is a number, a list or an array. Results are floats and NumPy arrays. If an argument is
+a Value, or the call is inside another transform, they are Values that stay in the graph.
+No transform touches `.grad`.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradwalk.autograd.core import (
+    EAGER,
+    GradientError,
+    Op,
+    as_float,
+    current_mode,
+    undefined_gradient,
+    using,
+)
+from gradwalk.autograd.engine import Constant, Scalar, Value, as_value, topological_order
+from gradwalk.autograd.transforms.linear import (
+    is_nan,
+    linearize,
+    nodes_after,
+    pull_back,
+    push_forward,
+    undefined_tangent,
+)
+
+Function = Callable[..., Any]
+Argnums = int | Sequence[int]
+Cells = NDArray[Any]  # numbers or Values, in the shape of an argument or a result
+
+inside_transform = ContextVar("inside_transform", default=False)
+_copy = Op("copy", lambda x: x, lambda x, out: (1.0,), "1", formula="$1")
+
+
+def grad(f: Function, argnums: Argnums = 0) -> Function:
+    """The derivative of `f`, which returns one number, with respect to argument `argnums`.
+
+    It has the shape of that argument. A tuple of `argnums` gives a tuple of derivatives.
+
+    >>> grad(lambda x: x**3)(2), grad(grad(lambda x: x**3))(2)
+    (12.0, 12.0)
+    """
+    both = value_and_grad(f, argnums)
+    return _with_signature_of(f, lambda *args, **options: both(*args, **options)[1])
+
+
+def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
+    """Like `grad`, but gives the pair (value, gradient) from a single call of `f`.
+
+    >>> value_and_grad(lambda v: v[0] * v[1])([3, 4])
+    (12.0, array([4., 3.]))
+    """
+
+    def both(*args: Any, **options: Any) -> tuple[Any, Any]:
+        call = _Call(f, args, options, argnums)
+        if call.outputs.shape:
+            raise TypeError(
+                f"a gradient needs a function that returns one number, but got shape "
+                f"{call.outputs.shape}. Add the numbers up, or use jacobian."
+            )
+        return call.hand_out(call.outputs), call.jacobian()
+
+    return _with_signature_of(f, both)
+
+
+def jacobian(f: Function, argnums: Argnums = 0) -> Function:
+    """Every output's derivatives: the shape is that of the output, then that of the argument.
+
+    >>> jacobian(lambda v: [v[0] * v[1], v[1]])([3, 4]).tolist()
+    [[4.0, 3.0], [0.0, 1.0]]
+    """
+    return _with_signature_of(
+        f, lambda *args, **options: _Call(f, args, options, argnums).jacobian()
+    )
+
+
+def hessian(f: Function, argnums: Argnums = 0) -> Function:
+    """The second derivatives. A tuple of `argnums` gives a tuple of tuples of blocks.
+
+    >>> hessian(lambda v: v[0] ** 2 * v[1])([3, 4]).tolist()
+    [[8.0, 6.0], [6.0, 0.0]]
+    """
+    if not isinstance(argnums, Sequence):
+        return jacobian(jacobian(f, argnums), argnums)
+    rows = [jacobian(jacobian(f, i), argnums) for i in argnums]
+    return _with_signature_of(
+        f, lambda *args, **options: tuple(row(*args, **options) for row in rows)
+    )
+
+
+def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
+    """Forward mode: `f(*primals)`, and how fast it changes as they move along `tangents`.
+
+    Both are tuples with one item per argument. A number whose tangent is 0 is held still.
+
+    >>> jvp(lambda x, y: x * y, (3, 4), (1, 0))
+    (12.0, 4.0)
+    """
+    primals, tangents = (x if isinstance(x, tuple | list) else (x,) for x in (primals, tangents))
+    if len(primals) != len(tangents):
+        raise ValueError(
+            f"jvp needs one tangent per argument, but got {len(tangents)} for {len(primals)}"
+        )
+    speeds = [_as_cells(tangent, "a tangent") for tangent in tangents]
+    call = _Call(f, primals, {}, range(len(primals)), as_graph=holds_value(speeds))
+    return call.hand_out(call.outputs), call.tangent(speeds)
+
+
+@contextmanager
+def differentiating() -> Iterator[None]:
+    """The block will itself be differentiated, so `grad` or `jit` within it stays in the graph."""
+    token = inside_transform.set(True)
+    try:
+        yield
+    finally:
+        inside_transform.reset(token)
+
+
+class _Call:
+    """One call of a function, recorded, with fresh nodes for the chosen arguments.
+
+    They are fresh even where an argument is a Value already. Otherwise the function might also
+    reach that Value by a closure, and the derivative would count those uses too.
+    """
+
+    def __init__(
+        self,
+        f: Function,
+        args: Sequence[Any],
+        options: dict[str, Any],
+        argnums: Argnums,
+        as_graph: bool = False,
+    ) -> None:
+        self.several = isinstance(argnums, Sequence)
+        self.positions = _positions(argnums, len(args))
+        args = [
+            list(arg) if i in self.positions and isinstance(arg, Iterator) else arg
+            for i, arg in enumerate(args)
+        ]
+        with using(current_mode().with_grad()):
+            is_traced = current_mode() is not EAGER
+            self.as_graph = (
+                as_graph or is_traced or inside_transform.get() or holds_value([args, options])
+            )
+            self.variables = {
+                i: _each(_fresh, _as_cells(args[i], f"argument {i}")) for i in self.positions
+            }
+            for i, cells in self.variables.items():
+                args[i] = _in_form_of(args[i], cells.copy())  # `f` may edit it, as in v -= 1
+            with differentiating():
+                result = f(*args, **options)
+            self.outputs = _each(_as_output, _as_cells(result, "the function's result"))
+
+    def jacobian(self) -> Any:
+        variables = [node for cells in self.variables.values() for node in cells.flat]
+        table = np.empty((self.outputs.size, len(variables)), dtype=object)
+        with _walking():
+            edges = linearize(self.outputs.flat, variables, self.as_graph)
+            for row, output in zip(table, self.outputs.flat, strict=True):
+                grads = pull_back(edges, output)
+                for column, variable in enumerate(variables):
+                    row[column] = grads.get(variable, 0.0)
+                    if is_nan(row[column]):
+                        raise undefined_gradient(topological_order(output), variable)
+            self._rejoin(table.flat)
+        blocks = {}
+        for i, cells in self.variables.items():
+            block, table = np.hsplit(table, [cells.size])
+            blocks[i] = self.hand_out(block.reshape(self.outputs.shape + cells.shape))
+        results = tuple(blocks[i] for i in self.positions)
+        return results if self.several else results[0]
+
+    def tangent(self, tangents: list[Cells]) -> Any:
+        moving: list[tuple[Value, Scalar]] = []
+        for (i, cells), speeds in zip(self.variables.items(), tangents, strict=True):
+            if speeds.shape != cells.shape:
+                raise ValueError(
+                    f"argument {i} has shape {cells.shape}, but its tangent has {speeds.shape}"
+                )
+            pairs = zip(cells.flat, speeds.flat, strict=True)
+            moving += [(node, speed) for node, speed in pairs if isinstance(speed, Value) or speed]
+        with _walking():
+            seeds = dict(moving)
+            edges = linearize(self.outputs.flat, seeds, self.as_graph)
+            reached = push_forward(edges, seeds)
+            for output in self.outputs.flat:
+                if is_nan(reached.get(output, 0.0)):
+                    raise undefined_tangent(edges, reached, output)
+            results = _each(lambda output: reached.get(output, 0.0), self.outputs)
+            self._rejoin(results.flat)
+        return self.hand_out(results)
+
+    def _rejoin(self, results: Iterable[Scalar]) -> None:
+        """The fresh nodes have done their job. Bypass them, so that a picture shows x only once."""
+        copies = [x for cells in self.variables.values() for x in cells.flat if x.op is _copy]
+        if copies:
+            originals = {copy: copy.inputs[0] for copy in copies}
+            roots = [x for x in (*self.outputs.flat, *results) if isinstance(x, Value)]
+            for node in nodes_after(copies, roots):
+                node.inputs = tuple(originals.get(source, source) for source in node.inputs)
+            for copy in copies:
+                copy.label = ""
+
+    def hand_out(self, cells: Cells) -> Any:
+        """Results as the caller gets them: one on its own, and several as an array."""
+        if self.as_graph:
+            return _each(_as_result, cells)[()]
+        numbers = _each(lambda x: x.data if isinstance(x, Value) else x, cells).astype(float)
+        return numbers if numbers.shape else float(numbers)
+
+
+def _walking() -> Any:
+    return using(current_mode().for_walking())
+
+
+def _fresh(x: Scalar) -> Value:
+    if not isinstance(x, Value):
+        return as_value(x).detach()
+    if current_mode() is not EAGER:
+        # A traced `x` may stand for a plain number. Adding a Value to it makes it a Value too.
+        return x + as_value(-0.0).detach()
+    node = _copy(x)
+    node.label = x.label
+    return node
+
+
+def _as_output(x: Scalar) -> Value:
+    if isinstance(x, Value) and is_nan(x):
+        first = next(node for node in topological_order(x) if is_nan(node))
+        raise GradientError(
+            f"the function is NaN here, from {first.describe()} on, so it has no derivative. "
+            "Move away from this point."
+        )
+    return as_value(x)
+
+
+def _as_result(x: Scalar) -> Value:
+    node = as_value(x)
+    if type(node) is Constant:
+        return node
+    # The slope of w·x is w itself, which must not change when the caller edits or labels either.
+    # Inside `no_grad`, the copy is also what cuts the result from the graph.
+    return node if node.op and current_mode().has_grad else _copy(node)
+
+
+def _positions(argnums: Argnums, count: int) -> list[int]:
+    chosen = [operator.index(i) for i in (argnums if isinstance(argnums, Sequence) else [argnums])]
+    if not all(-count <= i < count for i in chosen):
+        raise TypeError(
+            f"argnums is {argnums}, counting from 0, but the call has {count} positional "
+            "arguments. Pass the ones to differentiate by position, not by name."
+        )
+    return [i % count for i in chosen]
+
+
+def _as_cells(thing: Any, name: str) -> Cells:
+    def checked(x: Any) -> Scalar:
+        x = x.item() if isinstance(x, np.ndarray) and not x.shape else x
+        try:
+            return x if isinstance(x, Value) else as_float(x)
+        except TypeError:
+            raise TypeError(
+                f"{name} must be a number, or a list or array of numbers with rows of one length, "
+                f"but has the {type(x).__name__} {x!r:.40}"
+            ) from None
+
+    return _each(
+        checked, np.array(list(thing) if isinstance(thing, Iterator) else thing, dtype=object)
+    )
+
+
+def _each(function: Callable[[Any], Any], cells: Cells) -> Cells:
+    return np.fromiter(map(function, cells.flat), object, cells.size).reshape(cells.shape)
+
+
+def _in_form_of(arg: Any, cells: Cells) -> Any:
+    """The nodes in the kind of container that the caller used, so that `f` can treat them alike."""
+    if isinstance(arg, tuple):
+        return getattr(arg, "_make", tuple)(cells.tolist())  # `_make` keeps a named tuple's names
+    if isinstance(arg, Sequence):
+        return cells.tolist()
+    if hasattr(arg, "iloc"):  # pandas, whose labels matter
+        return type(arg)(cells, *arg.axes)
+    return cells[()]
+
+
+def holds_value(thing: Any) -> bool:
+    """Whether this is a Value, or a container with one inside."""
+    if isinstance(thing, Mapping):
+        return holds_value(list(thing.values()))
+    if isinstance(thing, list | tuple):
+        return any(map(holds_value, thing))
+    if getattr(thing, "dtype", None) == np.dtype(object):
+        return holds_value(np.asarray(thing).tolist())
+    return isinstance(thing, Value)
+
+
+def _with_signature_of(f: Function, transformed: Function) -> Function:
+    if not callable(f):
+        raise TypeError(
+            f"a transform takes a function, as in grad(f)(x), not a {type(f).__name__}. "
+            "For a Value that is already computed, use .backward()."
+        )
+    return functools.update_wrapper(transformed, f, assigned=(), updated=())

@@ -1,0 +1,171 @@
+"""The checks of `diagnose` that look inside the graph: at its slopes and at its neurons."""
+
+import math
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradwalk.autograd import ops
+from gradwalk.autograd.core import OPS, Op
+from gradwalk.autograd.engine import Value, chain_rule, topological_order
+from gradwalk.autograd.testing import check_gradient, describe_wrong_rule, wrong_rules
+from gradwalk.nn import losses
+from gradwalk.nn.diagnose.evidence import Evidence, Signs
+from gradwalk.nn.parts import Array, Unit, borrowed, nodes_behind, set_weights, some_rows
+
+_OUR_OPS = {*OPS.values(), *(op for op in vars(losses).values() if isinstance(op, Op))}
+
+
+def wrong_derivatives(seen: Evidence) -> Signs:
+    """One sign for each custom op whose rule is wrong, or else one if the graph is cut."""
+    custom = _custom_nodes(seen.row_losses)
+    wrong = wrong_rules(custom)
+    if (custom or seen.overflowed) and not (wrong or seen.is_good):
+        # A wrong rule can drive the weights to where no nudge has a measurable effect.
+        wrong = wrong_rules(_custom_nodes(_losses_at_small_weights(seen)))
+    for name, node in {node.op.name: node for node in wrong if node.op}.items():
+        remedy = f"Correct the rule of {name}, and test it with gradwalk.autograd.testing.check_op."
+        yield describe_wrong_rule(node, wrong[node]), remedy
+    if not (wrong or seen.is_good or seen.overflowed):
+        with borrowed(seen.parameters), suppress(ArithmeticError, ValueError):
+            yield from list(_cut_graph(seen))
+
+
+def _custom_nodes(roots: list[Value]) -> list[Value]:
+    nodes = [node for node in nodes_behind(roots) if node.op and node.op not in _OUR_OPS]
+    return [nodes[i] for i in some_rows(len(nodes), 2000)]
+
+
+def _losses_at_small_weights(seen: Evidence) -> list[Value]:
+    weights = np.random.default_rng(0).uniform(-0.5, 0.5, len(seen.parameters))
+    with borrowed(seen.parameters), suppress(ArithmeticError, ValueError):
+        set_weights(seen.parameters, weights)
+        return [seen.forward(row)[1] for row in some_rows(len(seen.inputs), 4)]
+    return []  # these weights are outside the model's domain
+
+
+def _cut_graph(seen: Evidence) -> Signs:
+    """Nudge all of the weights at once, on the row with the largest loss."""
+    row = seen.rows[np.argmax([loss.data for loss in seen.row_losses])]
+    shift, direction = np.random.default_rng(0).normal(size=(2, len(seen.parameters)))
+    start = seen.weights + 1e-3 * shift  # off any kink, where biases of 0 can put a ReLU
+
+    def loss_at(t: float) -> Value:
+        set_weights(seen.parameters, start + t * direction)
+        return seen.forward(row)[1]
+
+    grads = chain_rule(topological_order(loss_at(0.0)))
+    claim = float(direction @ [grads.get(p, 0.0) for p in seen.parameters])
+    rough = (loss_at(1e-7).data - loss_at(-1e-7).data) / 2e-7
+    if not math.isfinite(claim) or math.isclose(claim, rough, rel_tol=1e-3, abs_tol=1e-7):
+        return
+    report = check_gradient(lambda t: loss_at(t).data, 0.0, gradient=lambda t: claim)
+    if report.verdict == "fail":
+        yield (
+            f"Nudging all the weights changes the loss of row {row} at a slope of "
+            f"{report.rows[0].estimate:.6g}, but backpropagation gives {claim:.6g}, so part of the "
+            "computation is missing from the graph.",
+            "Look in the model and the loss for .data, detach(), no_grad() or a new Value(…).",
+        )
+
+
+def symmetric(seen: Evidence) -> Signs:
+    for layer in seen.layers:
+        twins = _largest_set_of_twins(layer, seen)
+        if len(twins) > 1 and (len(twins) == len(layer) or not seen.is_good):
+            yield (
+                f"{len(twins)} of the {len(layer)} neurons in layer {layer[0].depth} have the same "
+                f"weighted sum and the same gradient on all {len(seen.rows)} rows tried. Every "
+                "update moves them alike, so they do the work of one.",
+                "Start from random weights, not from zeros or from one constant.",
+            )
+
+
+def _largest_set_of_twins(layer: list[Unit], seen: Evidence) -> list[Unit]:
+    outputs = set(seen.outputs)
+    units = [u for u in layer if len(u.nodes) == len(layer[0].nodes) and u.nodes[0] not in outputs]
+    # Behind dead ReLUs, different weights give the same sums, so the weights are compared too.
+    sums = np.array([[_size_of_weights(unit), *(z.data for z in unit.sums)] for unit in units])
+    largest: list[Unit] = []
+    for i in some_rows(len(units), 32):  # a set that is large enough to matter has one of these
+        alike = [units[j] for j in np.flatnonzero(_matches(sums, sums[i]))]
+        if len(alike) > max(len(largest), 1):  # only now is a backward pass needed
+            grads = np.array([[seen.grads.get(z, 0.0) for z in u.sums] for u in [units[i], *alike]])
+            twins = [alike[j] for j in np.flatnonzero(_matches(grads[1:], grads[0]))]
+            largest = max(largest, twins, key=len)
+    return largest
+
+
+def _size_of_weights(unit: Unit) -> float:
+    return sum(abs(source.data) for source in unit.sums[0].inputs if source.op is None)
+
+
+def _matches(rows: Array, row: Array) -> NDArray[np.bool_]:
+    """Which rows equal this one, apart from rounding."""
+    return np.asarray(np.abs(rows - row).max(axis=1) <= 1e-6 * np.abs(row).max())
+
+
+def dead(seen: Evidence) -> Signs:
+    for layer in seen.layers if seen.is_poor else ():
+        if not _is_rectifier(layer[0].op):
+            continue
+        off = sum(not any(map(_slope, unit.nodes)) for unit in layer)
+        halted = bool(seen.quarters) and not seen.is_improving
+        if off >= len(layer) * (0.5 if halted else 0.9):
+            yield (
+                f"{off} of the {len(layer)} ReLUs in layer {layer[0].depth} are off on all "
+                f"{len(seen.rows)} rows tried, so no gradient reaches their weights.",
+                "Start again with a lower rate, centred inputs or another seed, or use "
+                'activation="leaky_relu".',
+            )
+
+
+def saturated(seen: Evidence) -> Signs:
+    # Learning itself pushes sigmoids well into their tails, so a run that learned gets more room.
+    learned = seen.error < 0.9
+    recovering = seen.is_improving and learned and not seen.is_long
+    blame = np.abs([loss.data for loss in seen.row_losses])
+    for layer in seen.layers if seen.is_poor and not recovering else ():
+        op, node = layer[0].op, layer[0].nodes[0]
+        if not layer[0].is_activation or _is_rectifier(op) or len(node.inputs) > 1:
+            continue
+        steepest = _slope_at(op, 0.0)
+        if not max(_slope_at(op, -20.0), _slope_at(op, 20.0)) < 1e-2 * steepest:
+            continue  # not S-shaped
+        if learned and len(layer) <= 2:
+            continue  # too few neurons end up as sharp steps, and more of them is the cure
+        limit = steepest * (1e-4 if learned else 1e-2)
+        share = np.mean([_flat_share(unit, limit, blame) for unit in layer])
+        if share >= 0.65:
+            typical = np.median([abs(z.data) for unit in layer for z in unit.sums])
+            yield (
+                f"Where the model is wrong, {share:.0%} of the {op.name} outputs in layer "
+                f"{layer[0].depth} have a slope under {limit:.2g}, so almost no gradient "
+                f"passes. Their weighted sums are typically ±{typical:.3g}.",
+                'Start again with smaller weights (init="xavier"), scaled inputs or a lower rate. '
+                "For a sigmoid output, use a linear one with binary_cross_entropy.",
+            )
+
+
+def _flat_share(unit: Unit, limit: float, blame: Array) -> float:
+    """How often the unit's slope is under the limit, with each row weighted by its loss."""
+    flat = np.array([_slope(node) < limit for node in unit.nodes])
+    uses, uneven = divmod(len(flat), len(blame))
+    weights = np.repeat(blame, uses) if blame.any() and not uneven else None
+    return float(np.average(flat, weights=weights))
+
+
+def _slope(node: Value) -> float:
+    return sum(abs(slope) for _, slope in node.flows())
+
+
+def _slope_at(op: Op, x: float) -> float:
+    try:
+        return abs(op.slopes([x], op.evaluate([x]))[0] or 0.0)
+    except (ArithmeticError, ValueError, TypeError):  # it is no function of any one number
+        return np.nan
+
+
+def _is_rectifier(op: Op) -> bool:
+    return op is ops.maximum or _slope_at(op, -1.0) == 0 < _slope_at(op, 1.0)

@@ -1,0 +1,115 @@
+"""The usual reward: train a net, and see how it does on examples that it was not trained on."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gradwalk.nn.losses import binary_cross_entropy, cross_entropy
+from gradwalk.nn.modules import Module
+from gradwalk.nn.optim import Adam
+from gradwalk.nn.parts import (
+    Array,
+    as_array,
+    as_classes,
+    as_count,
+    as_examples,
+    as_labels,
+    as_setting,
+    column_names,
+    in_order,
+    require_several,
+)
+from gradwalk.nn.training import History, fit, predict
+
+
+class Accuracy:
+    """Trains a net on `X, y` with Adam, and gives the share of `X_valid` that it labels rightly.
+
+    Output k stands for `classes[k]`, the labels in sorted order. For two classes one output is
+    enough. Test data has no place here: pass it to `score` once the search is over.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        X_valid: Any,
+        y_valid: Any,
+        *,
+        epochs: int = 50,
+        lr: float = 0.01,
+        batch_size: int | None = 32,
+        seed: int | None = 0,
+        backend: str = "auto",
+    ) -> None:
+        labels, valid_labels = as_labels(y), as_labels(y_valid)
+        if set(labels).isdisjoint(valid_labels):
+            raise ValueError(
+                f"y has labels such as {labels[0]!r}, but y_valid has only others, such as "
+                f"{valid_labels[0]!r}. Write them alike, and shuffle the rows before splitting."
+            )
+        self.classes, _ = as_classes([*labels, *valid_labels])
+        require_several(self.classes)
+        self._columns = column_names(X)
+        self._train = self._examples(as_array(X), labels)
+        self._valid = self._held_out(X_valid, valid_labels)
+        self.epochs, self.lr = as_count(epochs, "epochs", least=0), as_setting(lr, "lr")
+        self.batch_size = None if batch_size is None else as_count(batch_size, "batch_size")
+        self.seed, self.backend = seed, backend
+
+    def __call__(self, model: Module) -> float:
+        self.train(model)
+        return self._share_right(model, *self._valid)
+
+    def train(self, model: Module) -> History:
+        """Train `model` in place, as a candidate is trained."""
+        if not isinstance(model, Module):
+            raise TypeError(
+                f"Accuracy trains a net, but got a {type(model).__name__}. "
+                "Search a space that builds nets, such as PNASSpace."
+            )
+        X, y = self._train
+        has_one_output = self._checked(predict(model, X[:1])).ndim == 1
+        loss = binary_cross_entropy if has_one_output else cross_entropy
+        settings = loss, Adam(model.parameters(), self.lr), self.epochs, self.batch_size
+        return fit(model, X, y, *settings, seed=self.seed, progress=False, backend=self.backend)
+
+    def score(self, model: Module, X: Any, y: Any) -> float:
+        """The share of `X` that a trained model labels rightly. It trains and keeps nothing."""
+        return self._share_right(model, *self._held_out(X, as_labels(y)))
+
+    def _share_right(self, model: Module, X: Array, y: Array) -> float:
+        scores = self._checked(predict(model, X, self.backend))
+        if not np.isfinite(scores).all():
+            return math.nan
+        return float(
+            np.mean((scores > 0 if scores.ndim == 1 else scores.argmax(axis=1)) == y[:, 0])
+        )
+
+    def _checked(self, scores: Array) -> Array:
+        outputs, classes = scores.size // len(scores), len(self.classes)
+        if outputs != classes and (outputs, classes) != (1, 2):
+            raise ValueError(
+                f"the net has {outputs} outputs, but the labels have {classes} classes. "
+                f"Build it with nout={classes}."
+            )
+        return scores
+
+    def _held_out(self, X: Any, labels: list[Any]) -> tuple[Array, Array]:
+        inputs = as_array(in_order(X, self._columns, "the held-out data"))
+        if inputs[0].size != self._train[0][0].size:
+            raise ValueError(
+                f"the training data has {self._train[0][0].size} columns, but the held-out data "
+                f"has {inputs[0].size}. Give both the same columns."
+            )
+        return self._examples(inputs, labels)
+
+    def _examples(self, inputs: Array, labels: list[Any]) -> tuple[Array, Array]:
+        return inputs, as_examples(inputs, self._numbered(labels))[1]  # each net checks the axes
+
+    def _numbered(self, labels: list[Any]) -> list[int]:
+        numbers = {label: k for k, label in enumerate(self.classes)}
+        if unknown := [label for label in labels if label not in numbers]:
+            raise ValueError(f"the label {unknown[0]!r} is none of the classes {self.classes}")
+        return [numbers[label] for label in labels]

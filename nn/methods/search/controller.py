@@ -1,0 +1,75 @@
+"""The controller: an LSTM that picks one token at a time, and is fed each one back.
+
+A token is a number here, and no Python `if` looks at it, so one trace serves every sequence.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from gradwalk.autograd import ops
+from gradwalk.autograd.engine import Scalar, Value
+from gradwalk.nn.methods.search.lstm import LSTM, small_layer
+from gradwalk.nn.methods.search.spaces import TokenSpace
+from gradwalk.nn.modules import Module, Seed, as_random
+from gradwalk.nn.parts import as_count, as_list
+
+
+class Odds(NamedTuple):
+    """What a controller thinks of one sequence."""
+
+    log_probability: Value
+    entropy: Value  # of each choice along the way, added up
+
+
+class Controller(Module):
+    """A probability for every sequence of a space.
+
+    >>> space = TokenSpace([3, 2])
+    >>> controller = Controller(space, seed=0)
+    >>> f"{sum(controller(tokens).log_probability.exp() for tokens in space):.12f}"
+    '1.000000000000'
+    """
+
+    def __init__(
+        self, space: TokenSpace, units: int = 16, embedding: int = 8, seed: Seed = None
+    ) -> None:
+        rng, self.sizes = as_random(seed), space.sizes
+        units, embedding = as_count(units, "units"), as_count(embedding, "embedding")
+        self.start = [Value(rng.uniform(-0.1, 0.1)) for _ in range(embedding)]
+        self.lstm = LSTM(embedding, units, rng)
+        self.heads = [small_layer(units, size, rng) for size in self.sizes]
+        # A layer that reads a one-hot list is a table of embeddings.
+        self.embeddings = [small_layer(size, embedding, rng) for size in self.sizes[:-1]]
+
+    def forward(self, tokens: Iterable[Scalar]) -> Odds:
+        given = list(tokens)
+        if len(given) != len(self.sizes):
+            raise ValueError(f"this space takes {len(self.sizes)} tokens, but got {len(given)}")
+        return self._unroll(lambda place, _: given[place])[1]
+
+    def sample(self, draws: Sequence[Scalar]) -> list[Scalar]:
+        """The tokens that these uniform draws from [0, 1) pick, and then their log probability."""
+
+        def pick(place: int, chances: list[Value]) -> Any:
+            return ops.total(edge <= draws[place] for edge in accumulate(chances[:-1]))
+
+        tokens, odds = self._unroll(pick)
+        return [*tokens, odds.log_probability]
+
+    def _unroll(self, pick: Callable[[int, list[Value]], Scalar]) -> tuple[list[Scalar], Odds]:
+        tokens, logs, entropies = [], [], []
+        state = self.lstm(self.start)
+        for place, head in enumerate(self.heads):
+            logits = as_list(head(state.output))
+            whole = ops.logsumexp(logits)
+            log_chances = [logit - whole for logit in logits]
+            chances = [log.exp() for log in log_chances]
+            tokens.append(pick(place, chances))
+            one_hot = [tokens[-1] == k for k in range(len(logits))]
+            ops.require(ops.total(one_hot), lambda: f"{tokens[-1]} is no token for that place")
+            logs.append(ops.dot(one_hot, log_chances))
+            entropies.append(-ops.dot(chances, log_chances))
+            if place < len(self.embeddings):
+                state = self.lstm(as_list(self.embeddings[place](one_hot)), state)
+        return tokens, Odds(ops.total(logs), ops.total(entropies))

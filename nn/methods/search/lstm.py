@@ -1,0 +1,45 @@
+"""A long short-term memory, made of Values."""
+
+import random
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from gradwalk.autograd.engine import Scalar
+from gradwalk.nn.modules import Layer, Module
+from gradwalk.nn.parts import as_list
+
+
+class State(NamedTuple):
+    """What an LSTM carries from one step to the next."""
+
+    output: Sequence[Scalar]
+    memory: Sequence[Scalar]
+
+
+class LSTM(Module):
+    """One step: from an input and a `State` to the next `State`."""
+
+    def __init__(self, nin: int, units: int, rng: random.Random) -> None:
+        self.keep, self.write, self.content, self.read = (
+            small_layer(nin + units, units, rng, activation)
+            for activation in ("sigmoid", "sigmoid", "tanh", "sigmoid")
+        )
+        self.start = State((0.0,) * units, (0.0,) * units)
+
+    def forward(self, x: Sequence[Scalar], state: State | None = None) -> State:
+        output, memory = state or self.start
+        keep, write, content, read = (
+            as_list(gate([*x, *output]))
+            for gate in (self.keep, self.write, self.content, self.read)
+        )
+        parts = zip(keep, memory, write, content, strict=True)
+        new: list[Any] = [kept * old + written * fresh for kept, old, written, fresh in parts]
+        return State([shown * m.tanh() for shown, m in zip(read, new, strict=True)], new)
+
+
+def small_layer(nin: int, nout: int, rng: random.Random, activation: str = "linear") -> Layer:
+    """A layer with weights in ±0.1, so that it starts with almost no opinion."""
+    layer = Layer(nin, nout, activation=activation, seed=rng)
+    for weight in layer.parameters():
+        weight.data *= 0.1
+    return layer

@@ -1,0 +1,96 @@
+"""What a search leaves behind."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from gradwalk.autograd.engine import Value
+from gradwalk.nn.methods.search.spaces import NetSpace, Tokens, TokenSpace
+from gradwalk.nn.modules import Module
+from gradwalk.nn.parts import Array
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One sample. Only a `LatencyReward` fills in `accuracy` and `latency`."""
+
+    tokens: Tokens
+    reward: float
+    accuracy: float | None = None
+    latency: float | None = None
+    diverged: str | None = None
+    """If training ran away, what happened. The reward is then −inf."""
+
+    def __repr__(self) -> str:
+        known = (f"{name}={value!r}" for name, value in vars(self).items() if value is not None)
+        return f"Trial({', '.join(known)})"
+
+
+@dataclass(repr=False)
+class SearchResult:
+    """Every trial in the order sampled, with repeats."""
+
+    space: TokenSpace = field(compare=False)
+    trials: list[Trial] = field(default_factory=list)
+    interrupted: bool = False
+    weights: dict[Tokens, Array] = field(default_factory=dict, compare=False)
+    """For each net by its canonical tokens, the weights that the reward left it with."""
+
+    @property
+    def best(self) -> Trial:
+        """The trial with the highest reward; of equals, the first."""
+        if not self.trials:
+            raise ValueError("the search stopped before its first trial ended, so none is best")
+        return max(self.trials, key=lambda trial: trial.reward)
+
+    @property
+    def pareto(self) -> list[Trial]:
+        """The trials that no other beats on both accuracy and latency, from quickest to slowest."""
+        if any(trial.latency is None and not trial.diverged for trial in self.trials):
+            raise ValueError("a Pareto front needs latencies. Search with a LatencyReward.")
+        return pareto_front(self.trials)
+
+    def model(self, trial: Trial | None = None) -> Module:
+        """A new copy of a trial's net, trained as it was for its reward. By default, the best."""
+        if not isinstance(self.space, NetSpace):
+            raise TypeError("a TokenSpace builds no nets. What it found is in .best.tokens.")
+        tokens = self.space.canonical((trial or self.best).tokens)
+        if tokens not in self.weights:
+            raise ValueError(
+                f"this search has no weights for {tokens}: it did not try them, or they diverged. "
+                "For an untrained net, call space.build(tokens)."
+            )
+        model = self.space.build(tokens)
+        weights, numbers = weights_of(model), self.weights[tokens].tolist()
+        if len(weights) != len(numbers):
+            raise ValueError(
+                f"the net is built with {len(weights)} weights, but the reward left it with "
+                f"{len(numbers)}. Change its structure in the space's build, not in the reward."
+            )
+        for weight, number in zip(weights, numbers, strict=True):
+            weight.data = number
+        return model
+
+    def __repr__(self) -> str:
+        best = f", best {self.best.tokens} with {self.best.reward:.4g}" if self.trials else ""
+        return f"SearchResult({len(self.trials)} trials{', interrupted' * self.interrupted}{best})"
+
+
+def weights_of(model: Module) -> list[Value]:
+    """Every weight, frozen or not."""
+    return [weight for tensor in model.named_parameters().values() for weight in tensor.flat]
+
+
+def pareto_front(trials: Iterable[Trial]) -> list[Trial]:
+    """The trials that are more accurate than all that are as quick. Of equals, the first."""
+    points = [
+        (trial.latency, -trial.accuracy, trial)
+        for trial in trials
+        if trial.latency is not None and trial.accuracy is not None
+    ]
+    front, lowest = [], math.inf
+    for _, cost, trial in sorted(points, key=lambda point: point[:2]):
+        if cost < lowest:
+            front.append(trial)
+            lowest = cost
+    return front

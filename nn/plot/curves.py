@@ -1,0 +1,113 @@
+"""Curves: the loss by epoch, and a model of one input."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gradwalk.autograd.engine import Value
+from gradwalk.nn.modules import Module
+from gradwalk.nn.parts import Array, as_examples, borrowed, set_weights
+from gradwalk.nn.plot.style import (
+    ORANGE,
+    column_titles,
+    legend,
+    new_axes,
+    padded,
+    plain,
+    require_columns,
+)
+from gradwalk.nn.training import History, predict, snapshots_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def loss(runs: Any, *, log: bool = True, ax: Axes | None = None) -> Axes:
+    """Loss by epoch, for a History or a list of losses, or for a list or dict of several.
+
+    A curve that runs away leaves through the top, so that the others stay readable.
+    """
+    runs = dict(runs) if hasattr(runs, "columns") else runs  # a data frame has a run per column
+    curves = _as_curves(runs)
+    ax = new_axes(ax)
+    losses = np.concatenate([curve for _, curve in curves])
+    ceiling = 1000 * max((abs(curve[0]) for _, curve in curves if len(curve)), default=0)
+    runs_away = ceiling > 0 and bool((losses > ceiling).any())
+    lines = []
+    for name, curve in curves:
+        # Matplotlib's own arithmetic overflows on the last losses of a diverged run.
+        shown, marker = np.minimum(curve, 1e100), "." if len(curve) < 30 else ""
+        lines += ax.plot(np.arange(len(curve)), shown, marker=marker, label=name)
+    if log and (losses > 0).any() and not (losses < 0).any():
+        ax.set_yscale("log")
+    if runs_away:
+        lowest = np.nanmin(losses[losses != 0])
+        ax.set_ylim(lowest / 2 if ax.get_yscale() == "log" else min(lowest, 0), ceiling)
+    ax.set(xlabel="epoch", ylabel="loss")
+    ax.locator_params(axis="x", integer=True)
+    if len(curves) > 1 or isinstance(runs, Mapping):
+        legend(ax, lines)
+    return ax
+
+
+def _as_curves(runs: Any) -> list[tuple[str, Array]]:
+    if isinstance(runs, Mapping):
+        named = [(plain(name), run) for name, run in runs.items()]
+    else:
+        given = list(runs) if isinstance(runs, Iterable) else [runs]
+        if given and not isinstance(given[0], History | Iterable):
+            given = [given] if isinstance(runs, Iterable) else given
+        rates = {run.lr for run in given if isinstance(run, History)}
+        by_rate = len(rates) == len(given)
+        named = [(f"rate {r.lr:g}" if by_rate else f"run {i}", r) for i, r in enumerate(given, 1)]
+    if not named:
+        raise ValueError("there is no loss to plot. Pass the History that fit returned.")
+    return [(name, _as_losses(run)) for name, run in named]
+
+
+def _as_losses(run: Any) -> Array:
+    losses = run.loss if isinstance(run, History) else run
+    if isinstance(losses, str) or not isinstance(losses, Iterable):
+        raise TypeError(f"a run is a History or a list of losses, not {type(run).__name__}")
+    return np.array([x.data if isinstance(x, Value) else x for x in losses], dtype=float)
+
+
+def line(
+    model: Module,
+    X: Any,
+    y: Any,
+    history: History | None = None,
+    *,
+    epochs: Iterable[int] | None = None,
+    backend: str = "auto",
+    ax: Axes | None = None,
+) -> Axes:
+    """The examples and the curve of a model of one input: as it is now, or at some `epochs`.
+
+    The epochs come from the history's snapshots. By default, up to six of them are shown.
+    """
+    from matplotlib import colormaps
+
+    inputs, targets = as_examples(X, y, model)
+    require_columns(inputs, 1, "line")
+    require_columns(targets, 1, "line", "y")
+    xs, parameters = np.linspace(*padded(inputs[:, 0], 0.1), 200), model.parameters()
+    with borrowed(parameters):
+        curves = {}
+        if epochs is not None or (history is not None and history.snapshots):
+            for epoch, weights in snapshots_of(history, epochs, most=6).items():
+                set_weights(parameters, weights)
+                curves[f"epoch {epoch}"] = predict(model, xs, backend)
+        curves = curves or {"model": predict(model, xs, backend)}
+
+    ax, handles = new_axes(ax), []
+    ax.scatter(inputs, targets, color=ORANGE, edgecolors="white", s=50, zorder=3)
+    shades = colormaps["Blues"](np.linspace(1, 0.35, len(curves)))[::-1]
+    for (name, curve), shade in zip(curves.items(), shades, strict=True):
+        handles += ax.plot(xs, curve, color=shade, linewidth=2, label=name)
+    ax.set(xlabel=column_titles(X, ["x"])[0], ylabel=column_titles(y, ["y"])[0])
+    legend(ax, handles)
+    return ax

@@ -1,0 +1,6 @@
+"""Saving and loading models."""
+
+from gradwalk.nn.store.architecture import rebuildable
+from gradwalk.nn.store.saving import load, save
+
+__all__ = ["load", "rebuildable", "save"]

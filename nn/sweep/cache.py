@@ -1,0 +1,97 @@
+"""The results of earlier runs, filed under everything that could have affected them."""
+
+import hashlib
+import sys
+import warnings
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+from gradwalk.autograd.core import PathLike, Reach, is_users, is_users_file, names_in, write_whole
+
+_CHECKSUM = hashlib.sha256().digest_size
+
+
+def fingerprint(thing: Any) -> str:
+    """A digest of `thing` and of all that it reaches, the same in every process.
+
+    >>> fingerprint(lambda x: x + 1) == fingerprint(lambda x: x + 1) != fingerprint(lambda x: x + 2)
+    True
+    """
+    return Reach(thing).digest()
+
+
+class Cache:
+    """One file for each run that succeeded, named after the function and the settings."""
+
+    def __init__(self, folder: PathLike | None, function: Callable[..., Any], grid: Any) -> None:
+        self._folder = None
+        if folder is None:
+            return
+        reach, settings = Reach(function), Reach(grid, for_trace=True)
+        if hidden := reach.hidden + settings.hidden:
+            warnings.warn(
+                f"nothing is cached, because a change in {hidden[0]!r:.80} would go unnoticed. "
+                "Create it inside the function, or do without it.",
+                RuntimeWarning,
+                stacklevel=3,
+            )
+            return
+        key = fingerprint([reach.digest(), importable_code(reach.names | settings.names)])
+        self._folder = Path(folder).expanduser().absolute() / key[:32]
+        self._folder.mkdir(parents=True, exist_ok=True)
+
+    def read(self, key: str) -> bytes | None:
+        """What was written under this key, unless it is missing or damaged."""
+        if self._folder is None or not (self._folder / key).is_file():
+            return None
+        entry = (self._folder / key).read_bytes()
+        checksum, content = entry[:_CHECKSUM], entry[_CHECKSUM:]
+        return content if checksum == hashlib.sha256(content).digest() else None
+
+    def write(self, key: str, content: bytes) -> None:
+        try:
+            if self._folder is not None:
+                write_whole(self._folder / key, hashlib.sha256(content).digest() + content)
+        except OSError as error:
+            warnings.warn(f"a result was not cached: {error.strerror}", RuntimeWarning, 3)
+
+
+def importable_code(names: Iterable[str]) -> list[str]:
+    """A digest of each file of the user's that a run could import by one of these names.
+
+    The files are compiled and not run, since a name may be that of a script by mere chance.
+    """
+    names, found = set(names), dict[Path, CodeType]()
+    script = Path(getattr(sys.modules["__main__"], "__file__", None) or "").resolve()
+    while new := _files(names) - found.keys() - {script}:
+        for file in new:
+            try:
+                found[file] = compile(file.read_bytes(), file, "exec", dont_inherit=True)
+            except (SyntaxError, ValueError, OSError):  # then no run can import it either
+                found[file] = compile("", file, "exec")
+            names |= names_in(found[file])
+    return sorted(map(fingerprint, found.values()))
+
+
+def _files(names: set[str]) -> set[Path]:
+    """The user's modules with these names: at the top level, or in a package of theirs."""
+    words = {word for name in names for word in name.split(".") if word}
+    loaded = filter(is_users, list(sys.modules.values()))
+    folders = [Path(path) for module in loaded for path in vars(module).get("__path__", ())]
+    files = set()
+    for word in words:
+        with suppress(ImportError, ValueError):
+            if spec := find_spec(word):
+                folders += map(Path, spec.submodule_search_locations or ())
+                files.add(Path(spec.origin or ""))
+    for folder in (folder for folder in folders if is_users_file(str(folder / "__init__.py"))):
+        for entry in (folder / word for word in words):
+            files |= {entry.with_suffix(".py"), entry / "__init__.py"}
+            folders += [entry] if entry.is_dir() and not entry.is_symlink() else []
+    return {
+        x.resolve() for x in files if x.suffix == ".py" and x.is_file() and is_users_file(str(x))
+    }

@@ -1,0 +1,202 @@
+"""Run a function on every combination of settings, in parallel."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+import traceback
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import BrokenExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from gradwalk.autograd.core import PathLike, Reach
+from gradwalk.nn.parts import is_row
+from gradwalk.nn.sweep.cache import Cache, fingerprint
+from gradwalk.nn.sweep.parcel import Parcel, Shared, dumps, loads, users_code_by_value
+from gradwalk.nn.sweep.workers import same_start, workers
+
+Row = dict[str, Any]
+
+
+def sweep(
+    function: Callable[..., Any],
+    grid: Mapping[str, Any],
+    n_jobs: int | None = None,
+    *,
+    cache: PathLike | None = None,
+    progress: bool = True,
+) -> list[Row]:
+    """Call `function(**settings)` for every combination in `grid`, the last name varying fastest.
+
+    Each row holds the settings, the "result" and the "error", of which one is None. `n_jobs` is
+    joblib's: -1 uses every core. With a `cache` folder, a run that has succeeded is not repeated
+    until the function changes.
+
+    Each run gets its own copy of the function's variables, and global random generators seeded
+    from its settings. So it must return whatever is to be kept.
+
+    >>> rows = sweep(lambda x, n: x**n, {"x": [2, 3], "n": [2]}, progress=False)
+    >>> rows[1]
+    {'x': 3, 'n': 2, 'result': 9, 'error': None}
+    """
+    axes = _axes(function, grid)
+    combinations = [
+        dict(zip(axes, choices, strict=True)) for choices in itertools.product(*axes.values())
+    ]
+    runs, shared = _pack(function, axes)
+    store, outcomes = Cache(cache, function, axes), {}
+    for run in runs:
+        packed = store.read(run.key)
+        if packed and (found := _Outcome(run.index, packed).opened(shared)).error is None:
+            outcomes[run.index] = found
+    todo = [run for run in runs if run.index not in outcomes]
+    with tqdm(total=len(runs), initial=len(outcomes), unit="run", disable=not progress) as bar:
+        for outcome in _execute(todo, partial(workers, n_jobs, function, axes)):
+            outcomes[outcome.index] = outcome.opened(shared)
+            if outcome.error is None:
+                store.write(runs[outcome.index].key, outcome.packed)
+            bar.update()
+    ordered = [outcomes[run.index] for run in runs]
+    _report(ordered, combinations)
+    return [
+        {**settings, "result": outcome.result, "error": outcome.error}
+        for settings, outcome in zip(combinations, ordered, strict=True)
+    ]
+
+
+def _axes(function: Callable[..., Any], grid: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """The choices for each argument, once the function is known to take those arguments."""
+    if not callable(function) or not isinstance(grid, Mapping):
+        raise TypeError('sweep takes a function and a dict of lists, such as {"lr": [0.1, 1]}')
+    axes = {}
+    for name, choices in grid.items():
+        if name in ("result", "error"):
+            raise ValueError(f"each row has a column {name!r} already. Rename that argument.")
+        if isinstance(choices, set | frozenset | Mapping):
+            raise TypeError(f"put the choices for {name!r} in a list, so that they have an order")
+        axes[name] = _as_choices(choices)
+        if not axes[name]:
+            raise ValueError(f"the grid has no choices for {name!r}. Give at least one.")
+    try:
+        with suppress(ValueError):  # some built-in functions have no signature
+            inspect.signature(function, follow_wrapped=False).bind(**axes)
+    except TypeError as error:
+        raise TypeError(f"the grid's names must be the function's arguments: {error}") from None
+    return axes
+
+
+def _as_choices(given: Any) -> list[Any]:
+    if not is_row(given) or hasattr(given, "columns"):  # a data frame is one choice too
+        return [given]
+    # As Python's own numbers, so that `np.arange(3)` seeds its runs as `range(3)` does.
+    return [x.item() if isinstance(x, np.generic) and x.dtype.kind in "biufU" else x for x in given]
+
+
+@dataclass
+class _Outcome:
+    index: int
+    packed: bytes = b""
+    result: Any = None
+    error: str | None = None
+    trace: str = ""
+
+    def fail(self, error: BaseException) -> None:
+        self.error = next(
+            line.strip()
+            for line in traceback.format_exception_only(error)
+            if not line.startswith(" ")  # a SyntaxError first says where it is
+        )
+        self.trace = "".join(traceback.format_exception(error))
+
+    def opened(self, shared: Shared) -> _Outcome:
+        try:
+            self.result = loads(self.packed, shared) if self.error is None else None
+        except Exception as error:
+            self.fail(error)
+        return self
+
+
+@dataclass
+class _Run:
+    index: int
+    key: str  # a digest of the settings
+    function: Parcel
+    settings: dict[str, Parcel]
+    shared: Shared
+    fixed: list[str]  # the settings that are the same for every run
+
+    def __call__(self) -> _Outcome:
+        outcome = _Outcome(self.index)
+        try:
+            with same_start(seed=int(self.key[:8], 16)):
+                settings = {name: one.open(self.shared) for name, one in self.settings.items()}
+                function = self.function.open(self.shared)
+                reach = Reach(function, *map(settings.get, self.fixed), for_trace=True)
+                states = reach.generator_states(with_global=False)
+                result = function(**settings)
+                if reach.generator_states(with_global=False) != states:
+                    raise ValueError(
+                        "this run drew from a random generator that was made outside it, so every "
+                        "run would draw the same numbers. Make the generator inside the function, "
+                        "from a seed in the grid."
+                    )
+            # Packed here, so that a result which cannot travel is this run's failure alone.
+            outcome.packed = dumps(result, self.shared)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            outcome.fail(error)
+        return outcome
+
+
+def _pack(function: Callable[..., Any], axes: dict[str, list[Any]]) -> tuple[list[_Run], Shared]:
+    shared, runs = Shared(), list[_Run]()
+    fixed = [name for name, axis in axes.items() if len(axis) == 1]
+    with users_code_by_value():
+        parcel = Parcel(function, shared)
+        packed = [[(fingerprint(x), Parcel(x, shared)) for x in axis] for axis in axes.values()]
+        shared.seal()
+    for index, choices in enumerate(itertools.product(*packed)):
+        digests = {name: digest for name, (digest, _) in zip(axes, choices, strict=True)}
+        settings = {name: choice for name, (_, choice) in zip(axes, choices, strict=True)}
+        key = fingerprint(sorted(digests.items()))
+        runs.append(_Run(index, key, parcel, settings, shared, fixed))
+    return runs, shared
+
+
+def _execute(runs: list[_Run], parallel: Callable[[], Any]) -> Iterator[_Outcome]:
+    """Each run's outcome, as soon as it ends."""
+    from joblib import delayed
+
+    waiting = {run.index: run for run in runs}
+    try:
+        for outcome in parallel()(delayed(_Run.__call__)(run) for run in runs):
+            del waiting[outcome.index]
+            yield outcome
+    except BrokenExecutor as error:  # a worker died; find the run that killed it by halving
+        rest = list(waiting.values())
+        if len(runs) == 1:
+            outcome = _Outcome(runs[0].index)
+            outcome.fail(error)
+            yield outcome
+        else:
+            yield from _execute(rest[: len(rest) // 2], parallel)
+            yield from _execute(rest[len(rest) // 2 :], parallel)
+
+
+def _report(outcomes: list[_Outcome], combinations: list[Row]) -> None:
+    failed = [outcome for outcome in outcomes if outcome.error is not None]
+    if failed:
+        warnings.warn(
+            f'{len(failed)} of {len(outcomes)} runs failed; see "error" in their rows. The first '
+            f"had the settings {combinations[failed[0].index]!r:.300}:\n{failed[0].trace}",
+            RuntimeWarning,
+            stacklevel=3,
+        )

@@ -1,0 +1,9 @@
+"""`fit` and `predict`, and their two backends: `eager`, which is the engine, and `compiled`."""
+
+from gradwalk.nn.training.eager import Trainer
+from gradwalk.nn.training.history import History, snapshots_of
+from gradwalk.nn.training.learner import Learner
+from gradwalk.nn.training.loop import fit
+from gradwalk.nn.training.predicting import predict, predictor
+from gradwalk.nn.training.progress import ProgressBar, advice_for
+from gradwalk.nn.training.readings import likely_loss, readings

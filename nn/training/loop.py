@@ -1,0 +1,108 @@
+"""`fit`, the training loop."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from gradwalk.nn.losses import Loss, mse
+from gradwalk.nn.modules import Module, as_random
+from gradwalk.nn.optim import Adam, Optimizer
+from gradwalk.nn.parts import as_count, as_examples
+from gradwalk.nn.training.eager import Rows, Trainer
+from gradwalk.nn.training.history import History
+from gradwalk.nn.training.learner import Learner
+from gradwalk.nn.training.progress import ProgressBar, advice_for
+
+_ROWS_PER_BLOCK = 2**16  # short epochs are shuffled, and run, many at a time
+_BAR = "{l_bar}{bar}| {n:.12g}/{total} [{elapsed}<{remaining}, {rate_fmt}{postfix}]"
+
+
+def fit(
+    model: Module,
+    X: Any,
+    y: Any,
+    loss: Loss = mse,
+    optimizer: Optimizer | None = None,
+    epochs: int = 100,
+    batch_size: int | None = 32,
+    shuffle: bool = True,
+    seed: int | None = None,
+    progress: bool | None = None,
+    snapshots: int | Iterable[int] = 0,
+    backend: str = "auto",
+) -> History:
+    """Train `model` in place, one update per batch, on the mean of `loss(output, target)`.
+
+    The optimiser defaults to Adam at 0.01. `batch_size=None` is the whole data set. `progress`
+    is on, off, or by default shown once a run has taken two seconds. `snapshots` keeps the
+    weights at the start and at that many evenly spaced epochs, or at the epochs listed.
+    `backend="auto"` compiles a long run of gradwalk's own parts, and runs yours eagerly.
+    `"compiled"` compiles yours too, on your word that they are pure. `"eager"` never compiles.
+    """
+    if not callable(loss):
+        raise TypeError(f"loss must be a function, such as nn.mse, not {loss!r}")
+    if not isinstance(optimizer, Optimizer | None):
+        raise TypeError(
+            f"optimizer must be an object like nn.SGD(model.parameters(), 0.1), not {optimizer!r}"
+        )
+    inputs, targets = as_examples(X, y, model)
+    epochs = as_count(epochs, "epochs", least=0)
+    size = len(inputs) if batch_size is None else as_count(batch_size, "batch_size")
+    kept = _snapshot_epochs(snapshots, epochs)
+    parameters = cache(model.parameters)  # slow to list for a large model, and often not needed
+    optimizer = Adam(parameters()) if optimizer is None else optimizer
+    rng = np.random.default_rng(as_random(seed).getrandbits(64)) if shuffle else None
+    eager = Trainer(model, loss, optimizer, inputs, targets, min(size, len(inputs)))
+    learner = Learner(eager, epochs, backend)
+    trainer, history = learner.trainer, learner.history
+    if not trainer.has_effect():
+        raise ValueError(
+            "the optimiser holds none of this model's parameters. Make it from model.parameters()."
+        )
+    advice = advice_for(backend, model, loss, optimizer)
+    bar = ProgressBar(epochs, "epoch", progress, advice, bar_format=_BAR, miniters=0)
+    with learner.training(), bar:
+        for orders in _orders(len(inputs), epochs, rng, kept):
+            for losses in trainer.run(orders):
+                history.loss += losses
+                _show(bar, history.loss, trainer.rows_done / len(inputs))
+            if len(history.loss) in kept:
+                trainer.store()
+                history.snapshots[len(history.loss)] = np.array([p.data for p in parameters()])
+    return learner.finish()
+
+
+def _orders(
+    rows: int, epochs: int, rng: np.random.Generator | None, pauses: set[int]
+) -> Iterator[Rows]:
+    """Each epoch's order of the rows, in blocks of epochs. A block ends at each of `pauses`."""
+    done = 0
+    if 0 in pauses:
+        yield np.empty((0, rows), np.int64)
+    for pause in sorted({*pauses, epochs}):
+        while done < pause:
+            count = min(pause - done, max(1, _ROWS_PER_BLOCK // rows))
+            orders = np.tile(np.arange(rows, dtype=np.int64), (count, 1))
+            yield orders if rng is None else rng.permuted(orders, axis=1, out=orders)
+            done += count
+
+
+def _show(bar: Any, losses: list[float], part_of_epoch: float) -> None:
+    if losses:
+        bar.set_postfix_str(f"loss {losses[-1]:.4g}", refresh=False)
+    bar.n = len(losses) + int(1000 * part_of_epoch) / 1000
+    bar.update(0)  # redraws, if it is time to
+
+
+def _snapshot_epochs(snapshots: int | Iterable[int], epochs: int) -> set[int]:
+    if isinstance(snapshots, Iterable):
+        kept = {as_count(epoch, "a snapshot's epoch", least=0) for epoch in snapshots}
+        if max(kept, default=0) > epochs:
+            raise ValueError(f"there is no epoch {max(kept)} to keep in a run of {epochs}")
+        return kept
+    count = 50 if snapshots is True else as_count(snapshots, "snapshots", least=0)
+    if not count:
+        return set()
+    return set(np.linspace(0, epochs, min(count, epochs) + 1).round().astype(int).tolist())

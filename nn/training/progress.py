@@ -1,0 +1,41 @@
+"""The progress bar."""
+
+import sys
+from typing import Any
+
+from tqdm import tqdm
+
+from gradwalk.nn.training.purity import users_code
+
+_LONG = 2  # seconds
+
+
+class ProgressBar(tqdm):  # type: ignore[type-arg]
+    """A bar that is on, off, or for None shown once the work has gone on for long.
+
+    By then it also gives its `advice`, once.
+    """
+
+    def __init__(
+        self, total: int, unit: str, progress: bool | None, advice: str = "", **options: Any
+    ) -> None:
+        self._advice, delay = advice, _LONG if progress is None else 0
+        super().__init__(total=total, unit=unit, disable=progress is False, delay=delay, **options)
+
+    def update(self, n: Any = 1) -> bool | None:
+        is_drawn = super().update(n)
+        if is_drawn and self._advice and self.format_dict["elapsed"] >= _LONG:
+            self.write(self._advice, file=sys.stderr)
+            self._advice = ""
+        return is_drawn
+
+
+def advice_for(backend: str, model: Any, loss: Any, optimizer: Any) -> str:
+    """What to tell a user whose run is eager only because they have not asked for more."""
+    name = backend == "auto" and not users_code(optimizer) and users_code(model, loss)
+    return (
+        f"This run is eager because {name} is your own code. If that code is pure, "
+        'backend="compiled" would be far quicker.'
+        if name
+        else ""
+    )
