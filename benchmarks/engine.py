@@ -20,7 +20,8 @@ import micrograd.nn
 from gradwalk import nn
 from gradwalk.autograd import Value
 
-ROUNDS, SECONDS = 5, 2.0
+ROUNDS, SECONDS = 11, 1.0
+MOST_BYTES = 300
 
 
 def training_step(_, mlp):
@@ -128,21 +129,26 @@ def bytes_per_node(value, length):
 
 
 def main():
-    print("| Work, ms | micrograd | gradwalk | Ratio | Target |\n|---|---|---|---|---|")
-    for title, work, target in [
-        ("Training step, 2-16-16-1, 100 points", training_step, 25),
-        ("The same net, written with `*` and `+`", scalar_network, 3),
-        ("A squared error over 10,000 points", least_squares, 3),
-        ("200 sums and products", sums_and_products, 3),
-        ("An expression with every operator", every_operator, 3),
-        ("A formula of 7 operations on 3 new leaves", short_formula, 3),
+    missed = []
+    print("| Work, ms | micrograd | gradwalk | Ratio |\n|---|---|---|---|")
+    for title, work, floor in [
+        ("Training step, 2-16-16-1, 100 points", training_step, 15),
+        ("The same net, written with `*` and `+`", scalar_network, 1.5),
+        ("A squared error over 10,000 points", least_squares, 1.5),
+        ("200 sums and products", sums_and_products, 1.5),
+        ("An expression with every operator", every_operator, 1.5),
+        ("A formula of 7 operations on 3 new leaves", short_formula, 1),
     ]:
         steps = work(micrograd.engine.Value, micrograd.nn.MLP), work(Value, nn.MLP)
         rounds = [[seconds_per_call(step) for step in steps] for _ in range(ROUNDS)]
         theirs, ours = (1000 * statistics.median(times) for times in zip(*rounds, strict=True))
-        print(f"| {title} | {theirs:,.3f} | {ours:,.3f} | {theirs / ours:.1f}× | {target}× |")
+        print(f"| {title} | {theirs:,.3f} | {ours:,.3f} | {theirs / ours:.1f}× |")
+        if theirs / ours < floor:
+            missed.append(f"{title}: under {floor}×")
     theirs, ours = (bytes_per_node(value, 100_000) for value in (micrograd.engine.Value, Value))
-    print(f"| Bytes per product | {theirs:.0f} | {ours:.0f} | {theirs / ours:.1f}× | 300 bytes |")
+    print(f"| Bytes per product | {theirs:.0f} | {ours:.0f} | {theirs / ours:.1f}× |")
+    if ours > MOST_BYTES:
+        missed.append(f"Bytes per product: over {MOST_BYTES}")
 
     print(
         "\n| Nodes in a chain | Forward and backward, per node | Memory per node |\n|---|---|---|"
@@ -151,6 +157,7 @@ def main():
         seconds = seconds_per_call(lambda length=length: chain(Value, length).backward())
         size = bytes_per_node(Value, length)
         print(f"| {length:,} | {1e6 * seconds / length:.2f} µs | {size:.0f} B |")
+    print("\nMissed: " + "; ".join(missed) if missed else "\nEvery floor is met.")
 
 
 if __name__ == "__main__":

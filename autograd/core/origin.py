@@ -16,7 +16,8 @@ def is_users(module: Any) -> bool:
     place = about.get("__file__") or next(iter(about.get("__path__") or ()), None)
     package = package_of(about.get("__name__"))
     if place is None:  # built into Python, or else made on the spot, as a notebook's is
-        return package not in sys.stdlib_module_names and package == about.get("__name__")
+        is_built_in = package in sys.stdlib_module_names or package.startswith(("_", "gradwalk"))
+        return package == "__main__" or (package == about.get("__name__") and not is_built_in)
     return package == "__main__" or (package != "gradwalk" and is_users_file(place))
 
 

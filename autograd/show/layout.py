@@ -1,6 +1,7 @@
 """A Digraph that can be laid out with or without Graphviz installed."""
 
 import base64
+import inspect
 import re
 import shutil
 import subprocess
@@ -24,41 +25,33 @@ sys.stdout.buffer.write(graph.draw(prog=sys.argv[1], format=sys.argv[2]))
 class Picture(graphviz.Digraph):  # type: ignore[misc]
     """A `graphviz.Digraph` that fits a notebook's cell, and uses pygraphviz if `dot` is missing."""
 
-    def pipe(self, format: str | None = None, *args: Any, **options: Any) -> Any:
+    def pipe(self, *args: Any, **options: Any) -> Any:
         """The picture as bytes, or as text given an `encoding`."""
         if shutil.which("dot"):
-            return super().pipe(format, *args, **options)
-        engine, encoding = options.get("engine") or self.engine, options.get("encoding")
-        content = _laid_out(self.source, engine, (format or self.format).lower())
-        return content.decode(encoding) if encoding else content
+            return super().pipe(*args, **options)
+        given = _by_name(super().pipe, args, options)
+        format = (given["format"] or self.format).lower()
+        content = _laid_out(self.source, given["engine"] or self.engine, format)
+        return content.decode(given["encoding"]) if given["encoding"] else content
 
-    def render(
-        self,
-        filename: Any = None,
-        directory: Any = None,
-        view: bool = False,
-        cleanup: bool = False,
-        format: str | None = None,
-        *args: Any,
-        **options: Any,
-    ) -> str:
+    def render(self, *args: Any, **options: Any) -> Any:
         """Write the source and the picture, and return the picture's path."""
         if shutil.which("dot"):
-            return str(super().render(filename, directory, view, cleanup, format, *args, **options))
-        outfile = options.get("outfile") and Path(options["outfile"])
-        if outfile:
-            format = format or outfile.suffix[1:] or None
-            filename = filename or outfile.with_suffix(".gv")
-        source, format = Path(self.save(filename, directory)), format or self.format
+            return super().render(*args, **options)
+        given = _by_name(super().render, args, options)
+        outfile = given["outfile"] and Path(given["outfile"])
+        filename = given["filename"] or (outfile and outfile.with_suffix(".gv"))
+        format = given["format"] or (outfile and outfile.suffix[1:]) or self.format
+        source = Path(self.save(filename, directory=given["directory"]))
         target = Path(self.directory, outfile) if outfile else Path(f"{source}.{format}")
-        if options.get("raise_if_result_exists") and target.exists():
+        if given["raise_if_result_exists"] and target.exists():
             raise graphviz.FileExistsError(f"{target} exists. Remove it, or pick another name.")
-        if target.resolve() == source.resolve() and not options.get("overwrite_source"):
+        if target.resolve() == source.resolve() and not given["overwrite_source"]:
             raise ValueError(f"{target} would replace its own source. Pass overwrite_source=True.")
-        write_whole(target, self.pipe(format, engine=options.get("engine")))
-        if cleanup and target.resolve() != source.resolve():
+        write_whole(target, self.pipe(format, engine=given["engine"]))
+        if given["cleanup"] and target.resolve() != source.resolve():
             source.unlink()
-        if view:
+        if given["view"]:
             graphviz.view(target)
         return str(target)
 
@@ -78,6 +71,13 @@ class Picture(graphviz.Digraph):  # type: ignore[misc]
     def _compact_svg(self) -> str:
         svg = self.pipe(format="svg", encoding="utf-8")
         return re.sub(r"<!--.*?-->|<title>.*?</title>|\n(?=<)", "", svg[svg.index("<svg") :])
+
+
+def _by_name(method: Any, args: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
+    """A call's arguments, with the defaults filled in."""
+    bound = inspect.signature(method).bind(*args, **options)
+    bound.apply_defaults()
+    return bound.arguments
 
 
 def _image(svg: str) -> str:

@@ -1,15 +1,17 @@
-"""Class labels of any kind: numbers, texts, tuples or one-hot rows."""
+"""Class labels of any kind: numbers, texts, tuples or whatever else can be a key."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gradwalk.nn.parts.data import as_table
+
 
 def as_labels(labels: Any, rows: int | None = None) -> list[Any]:
-    """One plain, hashable label for each of `rows` examples. A one-hot row gives its class."""
+    """One plain, hashable label for each of `rows` examples."""
     if isinstance(labels, str | bytes | Mapping | set) or not isinstance(labels, Iterable):
         raise TypeError(f"labels must be a list, array or column, not {type(labels).__name__}")
     is_table = getattr(labels, "ndim", 1) > 1
@@ -18,22 +20,17 @@ def as_labels(labels: Any, rows: int | None = None) -> list[Any]:
         raise ValueError(
             f"X has {rows} rows, but there are {len(found)} labels. Give one label per example."
         )
-    if all(isinstance(label, tuple) and _names_a_class(label) for label in found):
-        return [label.index(max(label)) for label in found]
     return found
 
 
 def _label(label: Any, row: int) -> Any:
     if isinstance(label, list) or getattr(label, "ndim", 0) > 0:
-        cells = [_label(cell, row) for cell in label]
-        if len(cells) == 1:
-            return cells[0]
-        if not _names_a_class(cells):
+        if len(label) != 1:
             raise ValueError(
-                f"row {row} of the labels has {len(cells)} values, but needs 1, or a one-hot row. "
-                "For rows of scores, pass labels.argmax(axis=1)."
+                f"row {row} of the labels has {len(label)} values, but needs 1. "
+                "For one-hot rows, pass labels.argmax(axis=1)."
             )
-        return cells.index(max(cells))
+        return _label(label[0], row)
     kind = getattr(getattr(label, "dtype", None), "kind", "")
     if hasattr(label, "item") and kind not in ("m", "M") and label is not np.ma.masked:
         label = label.item()
@@ -45,12 +42,11 @@ def _label(label: Any, row: int) -> Any:
     return label
 
 
-def _names_a_class(row: Sequence[Any]) -> bool:
-    """Whether this has a number for each class: a single 1 among equals, or probabilities."""
-    if len(row) < 2 or not all(isinstance(x, int | float) for x in row):
-        return False
-    is_one_hot = max(row) == 1 and row.count(min(row)) == len(row) - 1
-    return is_one_hot or (min(row) >= 0 and abs(sum(row) - 1) < 1e-3)
+def from_one_hot(y: Any) -> Any:
+    """The class that each one-hot row stands for. Any other labels stay as they are."""
+    given = list(y) if isinstance(y, Iterator) else y
+    cells = np.asarray(given, dtype=object)
+    return as_table(given, "y").argmax(axis=1) if cells.ndim == 2 and cells.shape[1] > 1 else given
 
 
 def as_classes(labels: Any, rows: int | None = None) -> tuple[list[Any], NDArray[np.intp]]:
@@ -66,7 +62,7 @@ def as_classes(labels: Any, rows: int | None = None) -> tuple[list[Any], NDArray
 def require_several(classes: list[Any]) -> None:
     """Refuse to learn from a single class."""
     if len(classes) < 2:
-        raise ValueError(f"every label is {classes[0]!r}. Give examples of 2 classes or more.")
+        raise ValueError(f"every label is {classes[0]!r}. Give examples of 2 or more classes.")
 
 
 def label_array(classes: list[Any]) -> NDArray[Any]:

@@ -15,6 +15,7 @@ from gradwalk.nn.parts import (
     borrowed,
     find_units,
     forward_graph,
+    from_one_hot,
     nodes_behind,
     some_rows,
 )
@@ -54,7 +55,7 @@ def boundary(
     otherwise halfway between the two labels. A dashed line shows where the weighted sum of a
     neuron in the first hidden layer is 0. By default these are drawn if there are at most 8.
     """
-    names, codes = as_classes(y)
+    names, codes = as_classes(from_one_hot(y))
     inputs, _ = as_examples(X, codes, model)
     require_columns(inputs, 2, "boundary")
     xs, ys = (np.linspace(*padded(column, 0.2), 80) for column in inputs.T)

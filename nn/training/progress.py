@@ -19,7 +19,8 @@ class ProgressBar(tqdm):  # type: ignore[type-arg]
     def __init__(
         self, total: int, unit: str, progress: bool | None, advice: str = "", **options: Any
     ) -> None:
-        self._advice, delay = advice, _LONG if progress is None else 0
+        self._advice = "" if progress is False else advice
+        delay = _LONG if progress is None else 0
         super().__init__(total=total, unit=unit, disable=progress is False, delay=delay, **options)
 
     def update(self, n: Any = 1) -> bool | None:

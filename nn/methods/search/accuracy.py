@@ -17,6 +17,7 @@ from gradwalk.nn.parts import (
     as_labels,
     as_setting,
     column_names,
+    from_one_hot,
     in_order,
     require_several,
 )
@@ -43,7 +44,7 @@ class Accuracy:
         seed: int | None = 0,
         backend: str = "auto",
     ) -> None:
-        labels, valid_labels = as_labels(y), as_labels(y_valid)
+        labels, valid_labels = as_labels(from_one_hot(y)), as_labels(from_one_hot(y_valid))
         if set(labels).isdisjoint(valid_labels):
             raise ValueError(
                 f"y has labels such as {labels[0]!r}, but y_valid has only others, such as "
@@ -77,7 +78,7 @@ class Accuracy:
 
     def score(self, model: Module, X: Any, y: Any) -> float:
         """The share of `X` that a trained model labels rightly. It trains and keeps nothing."""
-        return self._share_right(model, *self._held_out(X, as_labels(y)))
+        return self._share_right(model, *self._held_out(X, as_labels(from_one_hot(y))))
 
     def _share_right(self, model: Module, X: Array, y: Array) -> float:
         scores = self._checked(predict(model, X, self.backend))

@@ -273,6 +273,14 @@ def test_latency_times_compiled_runs_and_no_tracing(monkeypatch):
     assert measure_latency(model, nin=2, rows=100) == 0.03
 
 
+def test_held_out_columns_are_matched_by_name():
+    scores = [
+        Accuracy(FRAME, Y, valid, Y, epochs=30)(nn.MLP(2, [3, 1], seed=0))
+        for valid in (FRAME, FRAME[["b", "a"]], FRAME[["b", "a"]].to_numpy())
+    ]
+    assert scores[0] == scores[1] != scores[2]
+
+
 def test_a_net_that_cannot_be_compiled_is_still_scored():
     def branching(z):
         return z if z > 0 else 0 * z
@@ -308,7 +316,7 @@ FRAME = pd.DataFrame(X, columns=["a", "b"])
         (lambda: Accuracy(X, Y, X, Y)((0, 1)), TypeError, "builds nets"),
         (lambda: Accuracy(X, Y, X, Y.astype(str)), ValueError, "Write them alike"),
         (lambda: Accuracy(X, Y, X[:, :1], Y), ValueError, "2 columns"),
-        (lambda: Accuracy(FRAME, Y, FRAME[["b", "a"]], Y), ValueError, "same order"),
+        (lambda: Accuracy(FRAME, Y, FRAME.rename(columns={"a": "c"}), Y), ValueError, "rename"),
         (lambda: draw_cell((0, 1, 0, 1)), TypeError, r"result.model\(\)"),
     ],
 )

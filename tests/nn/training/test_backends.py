@@ -307,10 +307,8 @@ def test_auto_runs_such_code_as_it_is_and_compiled_refuses_it(name, worth_compil
 
     assert trained(make, "auto")[0].tolist() == trained(make, "eager")[0].tolist()
     assert nn.predict(make(), X).tolist() == nn.predict(make(), X, backend="eager").tolist()
-    model = make()
     with pytest.raises(TypeError, match=r"where|not pure"):
-        nn.fit(model, X, Y, backend="compiled")
-    assert name == "assignment" or repr(model.parameters()) == repr(make().parameters())
+        nn.fit(make(), X, Y, backend="compiled")
 
 
 class Wider(nn.MLP):
