@@ -21,6 +21,13 @@ def is_users(module: Any) -> bool:
     return package == "__main__" or (package != "gradwalk" and is_users_file(place))
 
 
+def is_users_module(name: str) -> bool:
+    """The same by name. One that is not loaded was made by `exec`, or has been dropped since."""
+    if name in sys.modules:
+        return is_users(sys.modules[name])
+    return package_of(name) not in sys.stdlib_module_names
+
+
 @functools.cache
 def is_users_file(path: str) -> bool:
     """Whether code from this file, or from this notebook's cell, is the user's own."""

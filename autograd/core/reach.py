@@ -32,7 +32,7 @@ import numpy as np
 
 from gradwalk.autograd.core.node import Node
 from gradwalk.autograd.core.op import Op
-from gradwalk.autograd.core.origin import is_users, is_users_file, package_of, version_of
+from gradwalk.autograd.core.origin import is_users_file, is_users_module, package_of, version_of
 
 # The generators behind `random.random` and `np.random.rand`.
 GLOBAL_GENERATORS = {"random": random.random.__self__, "np.random": np.random.rand.__self__}  # type: ignore[attr-defined]
@@ -45,7 +45,8 @@ _GENERATORS = (
 )
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))  # they hold no data
 _FINDS_ANY_NAME = (globals, eval, exec, __import__, importlib.import_module)
-_CODE = "co_code co_exceptiontable co_consts co_names co_varnames co_freevars co_argcount co_flags"
+_UNREADABLE = set(map(id, (*_FINDS_ANY_NAME, sys.modules)))
+_CODE = "code exceptiontable consts names varnames freevars argcount kwonlyargcount flags"
 
 
 class Reach:
@@ -142,6 +143,9 @@ class Reach:
     def _parts(self, thing: Any) -> Iterable[Any]:
         """The things that make `thing` what it is."""
         kind = type(thing)
+        if id(thing) in _UNREADABLE or issubclass(kind, Iterator):
+            self.hidden.append(thing)
+            return ()
         if kind is tuple:
             return tuple(thing)
         if kind in (list, deque):
@@ -151,7 +155,7 @@ class Reach:
         if kind in (dict, MappingProxyType):
             return self._watch(tuple, thing) + self._watch(tuple, thing.values())
         if kind is CodeType:
-            return tuple(attrgetter(*_CODE.split())(thing))
+            return [getattr(thing, f"co_{field}") for field in _CODE.split()]
         if kind is FunctionType:
             return self._function_parts(thing)
         if kind is MethodType:
@@ -184,8 +188,6 @@ class Reach:
         code, space = function.__code__, function.__globals__
         home = str(space.get("__name__"))
         if not (is_users_file(code.co_filename) or package_of(home) in self._packages):
-            if function in _FINDS_ANY_NAME:
-                self.hidden.append(function)
             # A library's decorator keeps the user's function in its closure.
             return home, code.co_qualname, version_of(home), *self._watch(_closure, function)
         names = sorted(names_in(code))
@@ -231,12 +233,7 @@ class Reach:
         return list(self._watch(lambda: [getattr(thing, name, None) for name in names]))
 
     def _is_users(self, module: str) -> bool:
-        is_unlisted = (
-            module not in sys.modules and package_of(module) not in sys.stdlib_module_names
-        )
-        return (
-            is_unlisted or package_of(module) in self._packages or is_users(sys.modules.get(module))
-        )
+        return package_of(module) in self._packages or is_users_module(module)
 
 
 # ---- Reading one thing -----------------------------------------------------------------------
@@ -292,12 +289,6 @@ def _recipe(thing: Any, for_trace: bool = False) -> tuple[Any, ...]:
         if thing.dtype.hasobject:
             return *form, thing.ravel().tolist()
         return *form, b"" if for_trace and _is_read_only(thing) else thing.tobytes()
-    if (
-        isinstance(thing, Iterator)
-        or thing is sys.modules
-        or any(thing is f for f in _FINDS_ANY_NAME)
-    ):
-        raise TypeError("what it gives next cannot be known")
     reduce = copyreg.dispatch_table.get(type(thing))
     recipe: Any = reduce(thing) if reduce else thing.__reduce_ex__(4)
     if isinstance(recipe, str):

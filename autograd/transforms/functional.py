@@ -25,14 +25,7 @@ from gradwalk.autograd.core import (
     using,
 )
 from gradwalk.autograd.engine import Constant, Scalar, Value, as_value, topological_order
-from gradwalk.autograd.transforms.linear import (
-    is_nan,
-    linearize,
-    nodes_after,
-    pull_back,
-    push_forward,
-    undefined_tangent,
-)
+from gradwalk.autograd.transforms import linear
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
@@ -165,12 +158,12 @@ class _Call:
         variables = [node for cells in self.variables.values() for node in cells.flat]
         table = np.empty((self.outputs.size, len(variables)), dtype=object)
         with _walking():
-            edges = linearize(self.outputs.flat, variables, self.as_graph)
+            edges = linear.linearize(self.outputs.flat, variables, self.as_graph)
             for row, output in zip(table, self.outputs.flat, strict=True):
-                grads = pull_back(edges, output)
+                grads = linear.pull_back(edges, output)
                 for column, variable in enumerate(variables):
                     row[column] = grads.get(variable, 0.0)
-                    if is_nan(row[column]):
+                    if linear.is_nan(row[column]):
                         raise undefined_gradient(topological_order(output), variable)
             self._rejoin(table.flat)
         blocks = {}
@@ -191,11 +184,11 @@ class _Call:
             moving += [(node, speed) for node, speed in pairs if isinstance(speed, Value) or speed]
         with _walking():
             seeds = dict(moving)
-            edges = linearize(self.outputs.flat, seeds, self.as_graph)
-            reached = push_forward(edges, seeds)
+            edges = linear.linearize(self.outputs.flat, seeds, self.as_graph)
+            reached = linear.push_forward(edges, seeds)
             for output in self.outputs.flat:
-                if is_nan(reached.get(output, 0.0)):
-                    raise undefined_tangent(edges, reached, output)
+                if linear.is_nan(reached.get(output, 0.0)):
+                    raise linear.undefined_tangent(edges, reached, output)
             results = _each(lambda output: reached.get(output, 0.0), self.outputs)
             self._rejoin(results.flat)
         return self.hand_out(results)
@@ -206,7 +199,7 @@ class _Call:
         if copies:
             originals = {copy: copy.inputs[0] for copy in copies}
             roots = [x for x in (*self.outputs.flat, *results) if isinstance(x, Value)]
-            for node in nodes_after(copies, roots):
+            for node in linear.nodes_after(copies, roots):
                 node.inputs = tuple(originals.get(source, source) for source in node.inputs)
             for copy in copies:
                 copy.label = ""
@@ -235,8 +228,8 @@ def _fresh(x: Scalar) -> Value:
 
 
 def _as_output(x: Scalar) -> Value:
-    if isinstance(x, Value) and is_nan(x):
-        first = next(node for node in topological_order(x) if is_nan(node))
+    if isinstance(x, Value) and linear.is_nan(x):
+        first = next(node for node in topological_order(x) if linear.is_nan(node))
         raise GradientError(
             f"the function is NaN here, from {first.describe()} on, so it has no derivative. "
             "Move away from this point."

@@ -6,29 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gradwalk.nn import parts
 from gradwalk.nn.losses import binary_cross_entropy
 from gradwalk.nn.modules import Module
-from gradwalk.nn.parts import (
-    Array,
-    as_classes,
-    as_examples,
-    borrowed,
-    find_units,
-    forward_graph,
-    from_one_hot,
-    nodes_behind,
-    some_rows,
-)
-from gradwalk.nn.plot.style import (
-    INK,
-    class_colours,
-    column_titles,
-    legend,
-    new_axes,
-    padded,
-    plain,
-    require_columns,
-)
+from gradwalk.nn.parts import Array
+from gradwalk.nn.plot import style
 from gradwalk.nn.training import likely_loss, predict
 
 if TYPE_CHECKING:
@@ -55,12 +37,12 @@ def boundary(
     otherwise halfway between the two labels. A dashed line shows where the weighted sum of a
     neuron in the first hidden layer is 0. By default these are drawn if there are at most 8.
     """
-    names, codes = as_classes(from_one_hot(y))
-    inputs, _ = as_examples(X, codes, model)
-    require_columns(inputs, 2, "boundary")
-    xs, ys = (np.linspace(*padded(column, 0.2), 80) for column in inputs.T)
+    names, codes = parts.as_classes(parts.from_one_hot(y))
+    inputs, _ = parts.as_examples(X, codes, model)
+    style.require_columns(inputs, 2, "boundary")
+    xs, ys = (np.linspace(*style.padded(column, 0.2), 80) for column in inputs.T)
     grid = np.stack(np.meshgrid(xs, ys), axis=-1)
-    with borrowed(model.parameters()):
+    with parts.borrowed(model.parameters()):
         scores = predict(model, grid.reshape(-1, 2), backend).reshape(len(ys), len(xs), -1)
         if scores.shape[-1] == 1:
             cut = (
@@ -70,29 +52,29 @@ def boundary(
         hidden = [] if lines is False else _neuron_lines(model, inputs)
     names, codes = _one_name_per_score(names, codes, scores.shape[-1])
 
-    ax, handles = new_axes(ax, size=(5.6, 4.2)), list[Any]()
-    for k, (name, colour) in enumerate(zip(names, class_colours(len(names)), strict=True)):
+    ax, handles = style.new_axes(ax, size=(5.6, 4.2)), list[Any]()
+    for k, (name, colour) in enumerate(zip(names, style.class_colours(len(names)), strict=True)):
         lead = scores[..., k] - np.delete(scores, k, axis=-1).max(axis=-1)
         if lead.max() > 0:
             ax.contourf(xs, ys, lead, levels=[0, np.inf], colors=[colour], alpha=0.16)
         if lead.min() < 0 < lead.max():
-            ax.contour(xs, ys, lead, levels=[0], colors=INK, linewidths=1.6)
-        style: dict[str, Any] = {"marker": "so^Dv"[k % 5], "edgecolors": "white", "zorder": 3}
+            ax.contour(xs, ys, lead, levels=[0], colors=style.INK, linewidths=1.6)
+        look: dict[str, Any] = {"marker": "so^Dv"[k % 5], "edgecolors": "white", "zorder": 3}
         size = 110 if len(inputs) < 20 else 28
         own = inputs[codes == k]
-        handles.append(ax.scatter(own[:, 0], own[:, 1], s=size, color=colour, label=name, **style))
+        handles.append(ax.scatter(own[:, 0], own[:, 1], s=size, color=colour, label=name, **look))
     if lines or len(hidden) <= _MOST_LINES:
         for k, (name, *points) in enumerate(hidden):
-            style = {"color": f"C{2 + k % 8}", "linestyle": "--", "linewidth": 1.3}
-            handles.append(ax.axline(*points, label=f"{name} = 0", **style))
-    across, up = column_titles(X, ["x₁", "x₂"])
+            look = {"color": f"C{2 + k % 8}", "linestyle": "--", "linewidth": 1.3}
+            handles.append(ax.axline(*points, label=f"{name} = 0", **look))
+    across, up = style.column_titles(X, ["x₁", "x₂"])
     ax.set(xlim=xs[[0, -1]], ylim=ys[[0, -1]], xlabel=across, ylabel=up)
-    legend(ax, handles[:16], loc="upper left", bbox_to_anchor=(1, 1))
+    style.legend(ax, handles[:16], loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 
 def _threshold(model: Module, inputs: Array, names: list[Any], codes: Any, backend: str) -> float:
-    rows = some_rows(len(inputs), 200)
+    rows = parts.some_rows(len(inputs), 200)
     outputs = predict(model, inputs[rows], backend)[:, None]
     numeric = len(names) == 2 and not isinstance(names[0], str)
     labels = np.array(names if numeric else [0, 1], dtype=float)
@@ -108,17 +90,17 @@ def _one_name_per_score(names: list[Any], codes: Any, count: int) -> tuple[list[
             f"y has {len(names)} different labels, but the model tells {count} classes apart. "
             "Pass the labels that it was trained on."
         )
-    return [plain(name) for name in names], codes
+    return [style.plain(name) for name in names], codes
 
 
 def _neuron_lines(model: Module, inputs: Array) -> list[tuple[str, Point, Point]]:
     """For each hidden neuron whose weighted sum is 0 along a line: its name and two points."""
-    low, high = np.transpose([padded(column, 0) for column in inputs.T])
+    low, high = np.transpose([style.padded(column, 0) for column in inputs.T])
     # Three corners of the data's frame fix a plane, and a fourth point tests that it is one.
     shares = np.array([[0, 0], [1, 0], [0, 1], [0.3, 0.6]])
-    outputs = [forward_graph(model, low + share * (high - low)) for share in shares]
+    outputs = [parts.forward_graph(model, low + share * (high - low)) for share in shares]
     lines: list[tuple[str, Point, Point]] = []
-    for unit in find_units(list(map(nodes_behind, outputs)), model.parameters()):
+    for unit in parts.find_units(list(map(parts.nodes_behind, outputs)), model.parameters()):
         is_hidden = unit.is_activation and unit.nodes[0] not in outputs[0]
         if not is_hidden or unit.depth > 1 or len(unit.nodes) != len(shares):
             continue
@@ -128,5 +110,7 @@ def _neuron_lines(model: Module, inputs: Array) -> list[tuple[str, Point, Point]
             offset, normal = sums[0] / np.hypot(*normal), normal / np.hypot(*normal)
             ends = -offset * normal + np.outer([0, 1 + abs(offset)], [-normal[1], normal[0]])
             first, second = map(tuple, low + ends * (high - low))
-            lines.append((plain(unit.sums[0].label or f"neuron {len(lines) + 1}"), first, second))
+            lines.append(
+                (style.plain(unit.sums[0].label or f"neuron {len(lines) + 1}"), first, second)
+            )
     return lines

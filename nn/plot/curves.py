@@ -10,15 +10,7 @@ import numpy as np
 from gradwalk.autograd.engine import Value
 from gradwalk.nn.modules import Module
 from gradwalk.nn.parts import Array, as_examples, borrowed, set_weights
-from gradwalk.nn.plot.style import (
-    ORANGE,
-    column_titles,
-    legend,
-    new_axes,
-    padded,
-    plain,
-    require_columns,
-)
+from gradwalk.nn.plot import style
 from gradwalk.nn.training import History, predict, snapshots_of
 
 if TYPE_CHECKING:
@@ -32,7 +24,7 @@ def loss(runs: Any, *, log: bool = True, ax: Axes | None = None) -> Axes:
     """
     runs = dict(runs) if hasattr(runs, "columns") else runs  # a data frame has a run per column
     curves = _as_curves(runs)
-    ax = new_axes(ax)
+    ax = style.new_axes(ax)
     losses = np.concatenate([curve for _, curve in curves])
     ceiling = 1000 * max((abs(curve[0]) for _, curve in curves if len(curve)), default=0)
     runs_away = ceiling > 0 and bool((losses > ceiling).any())
@@ -49,13 +41,13 @@ def loss(runs: Any, *, log: bool = True, ax: Axes | None = None) -> Axes:
     ax.set(xlabel="epoch", ylabel="loss")
     ax.locator_params(axis="x", integer=True)
     if len(curves) > 1 or isinstance(runs, Mapping):
-        legend(ax, lines)
+        style.legend(ax, lines)
     return ax
 
 
 def _as_curves(runs: Any) -> list[tuple[str, Array]]:
     if isinstance(runs, Mapping):
-        named = [(plain(name), run) for name, run in runs.items()]
+        named = [(style.plain(name), run) for name, run in runs.items()]
     else:
         given = list(runs) if isinstance(runs, Iterable) else [runs]
         if given and not isinstance(given[0], History | Iterable):
@@ -92,9 +84,9 @@ def line(
     from matplotlib import colormaps
 
     inputs, targets = as_examples(X, y, model)
-    require_columns(inputs, 1, "line")
-    require_columns(targets, 1, "line", "y")
-    xs, parameters = np.linspace(*padded(inputs[:, 0], 0.1), 200), model.parameters()
+    style.require_columns(inputs, 1, "line")
+    style.require_columns(targets, 1, "line", "y")
+    xs, parameters = np.linspace(*style.padded(inputs[:, 0], 0.1), 200), model.parameters()
     with borrowed(parameters):
         curves = {}
         if epochs is not None or (history is not None and history.snapshots):
@@ -103,11 +95,11 @@ def line(
                 curves[f"epoch {epoch}"] = predict(model, xs, backend)
         curves = curves or {"model": predict(model, xs, backend)}
 
-    ax, handles = new_axes(ax), []
-    ax.scatter(inputs, targets, color=ORANGE, edgecolors="white", s=50, zorder=3)
+    ax, handles = style.new_axes(ax), []
+    ax.scatter(inputs, targets, color=style.ORANGE, edgecolors="white", s=50, zorder=3)
     shades = colormaps["Blues"](np.linspace(1, 0.35, len(curves)))[::-1]
     for (name, curve), shade in zip(curves.items(), shades, strict=True):
         handles += ax.plot(xs, curve, color=shade, linewidth=2, label=name)
-    ax.set(xlabel=column_titles(X, ["x"])[0], ylabel=column_titles(y, ["y"])[0])
-    legend(ax, handles)
+    ax.set(xlabel=style.column_titles(X, ["x"])[0], ylabel=style.column_titles(y, ["y"])[0])
+    style.legend(ax, handles)
     return ax

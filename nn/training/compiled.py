@@ -6,17 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradwalk.autograd.compiler import (
-    COLUMN,
-    Graph,
-    Lowering,
-    Program,
-    TraceError,
-    assemble,
-    kernel_for,
-    load_kernel,
-    numbers_of,
-)
+from gradwalk.autograd import compiler
 from gradwalk.autograd.engine import Value
 from gradwalk.autograd.transforms import differentiating
 from gradwalk.nn.optim import SGD, Adam
@@ -50,17 +40,20 @@ class _State(NamedTuple):
 class CompiledTrainer:
     """Does what a `Trainer` does, and hands it any step at which eager code might raise."""
 
-    def __init__(self, trainer: Trainer, job: Job, graph: Graph) -> None:
+    def __init__(self, trainer: Trainer, job: Job, graph: compiler.Graph) -> None:
         self._eager, self._optimizer = trainer, trainer.optimizer
         self._settings = _settings(trainer.optimizer)
         self._params, self._moving = _moving(trainer.optimizer.params)
-        self._job, self._lowering = job, Lowering(graph, self._params, per_lane=True, exact=False)
+        self._job, self._lowering = (
+            job,
+            compiler.Lowering(graph, self._params, per_lane=True, exact=False),
+        )
         program = _training_program(self._lowering, self._params)
         self.check()
         width = program.width(min(trainer.batch_size, len(trainer.inputs)))
         self._program = program = program.for_one_lane() if width == 1 else program
-        self._kernel = kernel_for(program, width, int(job.examples))
-        self._train = load_kernel("epochs").train
+        self._kernel = compiler.kernel_for(program, width, int(job.examples))
+        self._train = compiler.load_kernel("epochs").train
         self._memory = program.slots(width)
         self._places = (np.append(program.columns, program.results) * width).astype(np.int32)
         self._most_runs = 1 + int(
@@ -133,7 +126,7 @@ class CompiledTrainer:
 
     def _load(self) -> _State:
         numbers = np.zeros((4, len(self._program.cells)))
-        numbers[0] = numbers_of(self._program.cells)
+        numbers[0] = compiler.numbers_of(self._program.cells)
         numbers[2 : 2 + len(self._optimizer.state), self._cells] = self._optimizer.state[
             :, self._moving
         ]
@@ -144,18 +137,22 @@ class CompiledTrainer:
         if self._state:
             numbers, steps = self._state
             params, memories = self._optimizer.params, self._optimizer.state.copy()
-            weights = np.empty(len(params)) if self._params is params else numbers_of(params)
+            weights = (
+                np.empty(len(params)) if self._params is params else compiler.numbers_of(params)
+            )
             weights[self._moving] = numbers[0, self._cells]
             memories[:, self._moving] = numbers[2 : 2 + len(memories), self._cells]
             self._optimizer.restore(weights, memories, steps)
             self._eager.steps, self._state = self.steps, None
 
 
-def _training_program(lowering: Lowering, params: list[Value]) -> Program:
+def _training_program(lowering: compiler.Lowering, params: list[Value]) -> compiler.Program:
     """Its columns are the inputs, the targets and a share of the batch. Its result is the loss."""
-    (loss,), share = lowering.graph.outputs, lowering.tape.append(COLUMN)
+    (loss,), share = lowering.graph.outputs, lowering.tape.append(compiler.COLUMN)
     lowering.backward(loss, share)
-    return assemble(lowering.tape, [*lowering.columns, share], [lowering.place(loss)], params)
+    return compiler.assemble(
+        lowering.tape, [*lowering.columns, share], [lowering.place(loss)], params
+    )
 
 
 def _settings(optimizer: Any) -> tuple[float, ...]:
@@ -163,7 +160,7 @@ def _settings(optimizer: Any) -> tuple[float, ...]:
     if type(optimizer) not in (SGD, Adam) or users_code(
         {**vars(optimizer), "params": ()}, type(optimizer).update
     ):
-        raise TraceError(
+        raise compiler.TraceError(
             f"only SGD and Adam are compiled, and this {type(optimizer).__name__} brings code of "
             'its own. Use backend="eager" with it.'
         )
@@ -176,7 +173,7 @@ def _moving(params: list[Value]) -> tuple[list[Value], Any]:
     """The parameters that are not frozen, and an index that picks them."""
     for kind in set(map(type, params)):
         if any(getattr(kind, name) is not getattr(Value, name) for name in ("data", "grad")):
-            raise TraceError(
+            raise compiler.TraceError(
                 f"a {kind.__name__} has its own .data or .grad, which is not compiled."
             )
     index = [i for i, parameter in enumerate(params) if not parameter.is_frozen]
@@ -185,7 +182,7 @@ def _moving(params: list[Value]) -> tuple[list[Value], Any]:
     return [params[i] for i in index], np.array(index, int)
 
 
-def _cells_of(params: list[Value], program: Program) -> Any:
+def _cells_of(params: list[Value], program: compiler.Program) -> Any:
     """An index that picks the parameters' cells, in the optimiser's order."""
     if program.cells[: len(params)] == params:
         return slice(len(params))

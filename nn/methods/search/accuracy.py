@@ -5,22 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from gradwalk.nn import parts
 from gradwalk.nn.losses import binary_cross_entropy, cross_entropy
 from gradwalk.nn.modules import Module
 from gradwalk.nn.optim import Adam
-from gradwalk.nn.parts import (
-    Array,
-    as_array,
-    as_classes,
-    as_count,
-    as_examples,
-    as_labels,
-    as_setting,
-    column_names,
-    from_one_hot,
-    in_order,
-    require_several,
-)
+from gradwalk.nn.parts import Array
 from gradwalk.nn.training import History, fit, predict
 
 
@@ -44,19 +33,22 @@ class Accuracy:
         seed: int | None = 0,
         backend: str = "auto",
     ) -> None:
-        labels, valid_labels = as_labels(from_one_hot(y)), as_labels(from_one_hot(y_valid))
+        labels, valid_labels = (
+            parts.as_labels(parts.from_one_hot(y)),
+            parts.as_labels(parts.from_one_hot(y_valid)),
+        )
         if set(labels).isdisjoint(valid_labels):
             raise ValueError(
                 f"y has labels such as {labels[0]!r}, but y_valid has only others, such as "
                 f"{valid_labels[0]!r}. Write them alike, and shuffle the rows before splitting."
             )
-        self.classes, _ = as_classes([*labels, *valid_labels])
-        require_several(self.classes)
-        self._columns = column_names(X)
-        self._train = self._examples(as_array(X), labels)
+        self.classes, _ = parts.as_classes([*labels, *valid_labels])
+        parts.require_several(self.classes)
+        self._columns = parts.column_names(X)
+        self._train = self._examples(parts.as_array(X), labels)
         self._valid = self._held_out(X_valid, valid_labels)
-        self.epochs, self.lr = as_count(epochs, "epochs", least=0), as_setting(lr, "lr")
-        self.batch_size = None if batch_size is None else as_count(batch_size, "batch_size")
+        self.epochs, self.lr = parts.as_count(epochs, "epochs", least=0), parts.as_setting(lr, "lr")
+        self.batch_size = None if batch_size is None else parts.as_count(batch_size, "batch_size")
         self.seed, self.backend = seed, backend
 
     def __call__(self, model: Module) -> float:
@@ -78,7 +70,7 @@ class Accuracy:
 
     def score(self, model: Module, X: Any, y: Any) -> float:
         """The share of `X` that a trained model labels rightly. It trains and keeps nothing."""
-        return self._share_right(model, *self._held_out(X, as_labels(from_one_hot(y))))
+        return self._share_right(model, *self._held_out(X, parts.as_labels(parts.from_one_hot(y))))
 
     def _share_right(self, model: Module, X: Array, y: Array) -> float:
         scores = self._checked(predict(model, X, self.backend))
@@ -98,7 +90,7 @@ class Accuracy:
         return scores
 
     def _held_out(self, X: Any, labels: list[Any]) -> tuple[Array, Array]:
-        inputs = as_array(in_order(X, self._columns, "the held-out data"))
+        inputs = parts.as_array(parts.in_order(X, self._columns, "the held-out data"))
         if inputs[0].size != self._train[0][0].size:
             raise ValueError(
                 f"the training data has {self._train[0][0].size} columns, but the held-out data "
@@ -107,7 +99,9 @@ class Accuracy:
         return self._examples(inputs, labels)
 
     def _examples(self, inputs: Array, labels: list[Any]) -> tuple[Array, Array]:
-        return inputs, as_examples(inputs, self._numbered(labels))[1]  # each net checks the axes
+        return inputs, parts.as_examples(inputs, self._numbered(labels))[
+            1
+        ]  # each net checks the axes
 
     def _numbered(self, labels: list[Any]) -> list[int]:
         numbers = {label: k for k, label in enumerate(self.classes)}
