@@ -3,36 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from gradwalk.autograd import transforms
 from gradwalk.autograd.compiler.program import Array
 from gradwalk.autograd.core import as_float
-
-
-class Form(NamedTuple):
-    """How an argument was given: as a number, a list, a tuple or an array, and in what shape."""
-
-    kind: type
-    shape: tuple[int, ...]
-    labels: tuple[tuple[Any, ...], ...] = ()  # along each axis, for pandas
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    def build(self, items: Sequence[Any]) -> Any:
-        """An argument of this form that holds `items`."""
-        if not self.shape:
-            return items[0]
-        cells = np.fromiter(items, object, self.size).reshape(self.shape)
-        if self.labels:
-            return self.kind(cells, *map(list, self.labels))
-        if issubclass(self.kind, tuple):
-            return getattr(self.kind, "_make", tuple)(cells.tolist())
-        return cells.tolist() if self.kind is list else cells
+from gradwalk.autograd.transforms import Form
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,35 +34,18 @@ class Setting:
 
 Forms = tuple[Form | Setting, ...]
 NUMBER = Form(float, ())
-_PLAIN = frozenset({float, int})
-
-
-def holds_value(arg: Any) -> bool:
-    """Whether there is a Value in the argument."""
-    return type(arg) is not float and not _is_flat_list(arg) and transforms.holds_value(arg)
-
-
-def _is_flat_list(arg: Any) -> bool:
-    return type(arg) is list and _PLAIN.issuperset(map(type, arg))
 
 
 def flatten(arg: Any) -> tuple[Form, Array]:
     """The form of a number, list or array, and its numbers in that shape."""
-    is_plain = hasattr(arg, "__array__") or _is_flat_list(arg)
-    cells = np.asarray(arg, dtype=None if is_plain else object)
+    is_flat = type(arg) is list and {float, int}.issuperset(map(type, arg))
+    cells = np.asarray(arg, dtype=None if is_flat or hasattr(arg, "__array__") else object)
     if cells.dtype.kind not in "biuf":
         cells = np.fromiter(map(as_float, cells.flat), float, cells.size).reshape(cells.shape)
     numbers = np.asarray(cells, np.float64)
     if np.isnan(numbers).any() or np.ma.is_masked(arg):
         as_float(math.nan)  # raises
-    if not numbers.shape:
-        return NUMBER, numbers
-    if hasattr(arg, "iloc"):
-        return Form(type(arg), numbers.shape, tuple(map(tuple, arg.axes))), numbers
-    kind = (
-        type(arg) if isinstance(arg, tuple) else list if isinstance(arg, Sequence) else np.ndarray
-    )
-    return Form(kind, numbers.shape), numbers
+    return Form.of(arg, numbers.shape), numbers
 
 
 def read(arg: Any, is_first: bool) -> tuple[Form | Setting, Array]:

@@ -11,13 +11,14 @@ import numpy as np
 
 from gradwalk.autograd import transforms
 from gradwalk.autograd.compiler import arguments, machine
-from gradwalk.autograd.compiler.arguments import NUMBER, Form, Forms, Setting
+from gradwalk.autograd.compiler.arguments import NUMBER, Forms, Setting
 from gradwalk.autograd.compiler.capture import capture
 from gradwalk.autograd.compiler.lower import Lowering
 from gradwalk.autograd.compiler.program import Array, Program, assemble
 from gradwalk.autograd.compiler.trace import Plain, Traced, uncollected
 from gradwalk.autograd.core import current_mode, no_grad
 from gradwalk.autograd.engine import Value, as_value
+from gradwalk.autograd.transforms import holds_value
 
 _MOST_TRACES = 64  # kept per function; the oldest makes room
 _MOST_BYTES = 4_000_000  # comparing more than this takes milliseconds
@@ -50,6 +51,11 @@ class _Call(NamedTuple):
     def variables(self) -> int:
         """How many numbers the first argument has."""
         return self.forms[0].size if self.forms else 0
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the first argument, and so of the gradient."""
+        return getattr(self.forms[0], "shape", ())
 
     def of(self, f: Callable[..., Any], items: Sequence[Any]) -> Any:
         return _invoke(f, arguments.join(self.forms, items), self.keywords)
@@ -173,7 +179,7 @@ class Compiled:
         """The values and the gradients at many points."""
         _require_variable(points)
         results, call, _ = self._over(points, with_grad=True)
-        return results[:, 0], results[:, 1:].reshape(len(results), *_first(call).shape)
+        return results[:, 0], results[:, 1:].reshape(len(results), *call.shape)
 
     def _trace(self, call: _Call) -> _Trace:
         trace = self._traces.get(call)
@@ -190,7 +196,7 @@ class Compiled:
         if results is None:
             results = self._eagerly(call, row, with_grad)
         if with_grad:
-            return float(results[0]), _shaped(results[1:], _first(call).shape)
+            return float(results[0]), _shaped(results[1:], call.shape)
         return _shaped(results, trace.shape)
 
     def _over(self, points: Sequence[Any], with_grad: bool) -> tuple[Array, _Call, tuple[int, ...]]:
@@ -244,13 +250,13 @@ class Compiled:
 
 def _needs_graph(args: list[Any]) -> bool:
     is_nested = current_mode().is_tracing or transforms.inside_transform.get()
-    return is_nested or any(map(arguments.holds_value, args))
+    return is_nested or holds_value(args)
 
 
 def _on_graph(f: Callable[..., Any], args: list[Any], keywords: tuple[str, ...]) -> Any:
     """`f` itself, with plain numbers as constants, so that they have a Value's methods here too."""
     for i, arg in enumerate(args):
-        if not arguments.holds_value(arg):
+        if not holds_value(arg):
             form, numbers = arguments.read(arg, is_first=not i)
             args[i] = form.build(list(map(as_value, numbers.flat)))
     return _invoke(f, args, keywords)
@@ -261,11 +267,6 @@ def _require_variable(args: Sequence[Any]) -> None:
         raise TypeError(
             "the gradient is with respect to the first argument, so pass that one by position"
         )
-
-
-def _first(call: _Call) -> Form:
-    assert isinstance(call.forms[0], Form)
-    return call.forms[0]
 
 
 def _required(f: Callable[..., Any]) -> int:

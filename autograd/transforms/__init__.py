@@ -1,10 +1,10 @@
 """`grad` and its kin, which turn a function into its derivative."""
 
+from gradwalk.autograd.transforms.forms import Form, holds_value
 from gradwalk.autograd.transforms.functional import (
     differentiating,
     grad,
     hessian,
-    holds_value,
     inside_transform,
     jacobian,
     jvp,

@@ -7,7 +7,7 @@ No transform touches `.grad`.
 
 import functools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -15,17 +15,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gradwalk.autograd.core import (
-    EAGER,
-    GradientError,
-    Op,
-    as_float,
-    current_mode,
-    undefined_gradient,
-    using,
-)
+from gradwalk.autograd import core
+from gradwalk.autograd.core import EAGER, GradientError, Op, as_float, current_mode, using
 from gradwalk.autograd.engine import Constant, Scalar, Value, as_value, topological_order
 from gradwalk.autograd.transforms import linear
+from gradwalk.autograd.transforms.forms import Form, holds_value
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
@@ -149,7 +143,7 @@ class _Call:
                 i: _each(_fresh, _as_cells(args[i], f"argument {i}")) for i in self.positions
             }
             for i, cells in self.variables.items():
-                args[i] = _in_form_of(args[i], cells.copy())  # `f` may edit it, as in v -= 1
+                args[i] = Form.of(args[i], cells.shape).build(cells.flat)
             with differentiating():
                 result = f(*args, **options)
             self.outputs = _each(_as_output, _as_cells(result, "the function's result"))
@@ -164,7 +158,7 @@ class _Call:
                 for column, variable in enumerate(variables):
                     row[column] = grads.get(variable, 0.0)
                     if linear.is_nan(row[column]):
-                        raise undefined_gradient(topological_order(output), variable)
+                        raise core.undefined_gradient(topological_order(output), variable)
             self._rejoin(table.flat)
         blocks = {}
         for i, cells in self.variables.items():
@@ -274,28 +268,6 @@ def _as_cells(thing: Any, name: str) -> Cells:
 
 def _each(function: Callable[[Any], Any], cells: Cells) -> Cells:
     return np.fromiter(map(function, cells.flat), object, cells.size).reshape(cells.shape)
-
-
-def _in_form_of(arg: Any, cells: Cells) -> Any:
-    """The nodes in the kind of container that the caller used, so that `f` can treat them alike."""
-    if isinstance(arg, tuple):
-        return getattr(arg, "_make", tuple)(cells.tolist())  # `_make` keeps a named tuple's names
-    if isinstance(arg, Sequence):
-        return cells.tolist()
-    if hasattr(arg, "iloc"):  # pandas, whose labels matter
-        return type(arg)(cells, *arg.axes)
-    return cells[()]
-
-
-def holds_value(thing: Any) -> bool:
-    """Whether this is a Value, or a container with one inside."""
-    if isinstance(thing, Mapping):
-        return holds_value(list(thing.values()))
-    if isinstance(thing, list | tuple):
-        return any(map(holds_value, thing))
-    if getattr(thing, "dtype", None) == np.dtype(object):
-        return holds_value(np.asarray(thing).tolist())
-    return isinstance(thing, Value)
 
 
 def _with_signature_of(f: Function, transformed: Function) -> Function:

@@ -1,6 +1,5 @@
 """Training through the compiler."""
 
-import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -44,10 +43,8 @@ class CompiledTrainer:
         self._eager, self._optimizer = trainer, trainer.optimizer
         self._settings = _settings(trainer.optimizer)
         self._params, self._moving = _moving(trainer.optimizer.params)
-        self._job, self._lowering = (
-            job,
-            compiler.Lowering(graph, self._params, per_lane=True, exact=False),
-        )
+        self._job = job
+        self._lowering = compiler.Lowering(graph, self._params, per_lane=True, exact=False)
         program = _training_program(self._lowering, self._params)
         self.check()
         width = program.width(min(trainer.batch_size, len(trainer.inputs)))
@@ -107,11 +104,10 @@ class CompiledTrainer:
         # A weight or a memory that stops being finite stays so, which spares a check at each step.
         learned = numbers[:, : len(self._params)]
         with np.errstate(all="ignore"):
-            if not (
-                sound and np.isfinite(learned).all() and math.isfinite(met[position:reached].sum())
-            ):
-                self._state = state
-                return None
+            sound &= np.isfinite(learned).all() and np.isfinite(met[position:reached].sum())
+        if not sound:
+            self._state = state
+            return None
         self._state, self._spare = _State(numbers, steps), state.numbers
         return int(reached)
 
@@ -127,9 +123,8 @@ class CompiledTrainer:
     def _load(self) -> _State:
         numbers = np.zeros((4, len(self._program.cells)))
         numbers[0] = compiler.numbers_of(self._program.cells)
-        numbers[2 : 2 + len(self._optimizer.state), self._cells] = self._optimizer.state[
-            :, self._moving
-        ]
+        memories = self._optimizer.state[:, self._moving]
+        numbers[2 : 2 + len(memories), self._cells] = memories
         return _State(numbers, self._optimizer.steps)
 
     def store(self) -> None:
@@ -137,9 +132,7 @@ class CompiledTrainer:
         if self._state:
             numbers, steps = self._state
             params, memories = self._optimizer.params, self._optimizer.state.copy()
-            weights = (
-                np.empty(len(params)) if self._params is params else compiler.numbers_of(params)
-            )
+            weights = np.zeros(len(params))  # `restore` passes over the frozen ones
             weights[self._moving] = numbers[0, self._cells]
             memories[:, self._moving] = numbers[2 : 2 + len(memories), self._cells]
             self._optimizer.restore(weights, memories, steps)

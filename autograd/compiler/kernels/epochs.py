@@ -5,39 +5,24 @@ from typing import Any
 
 from llvmlite import ir
 from numba import njit, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gradwalk.autograd.compiler.kernels.simd import (
-    cached,
-    called,
-    floats_at,
-    inlined,
-    integers_at,
-    shifted,
-    store_columns,
-)
+from gradwalk.autograd.compiler.kernels import simd
+from gradwalk.autograd.compiler.kernels.simd import called, floats_at, inlined, integers_at, shifted
 from gradwalk.autograd.compiler.opcodes import VECTOR
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _call(
-    context: Any,
-    at: Any,
-    code: Any,
-    length: Any,
-    slots: Any,
-    lanes: Any,
-    width: Any,
-    state: Any,
-    grads: Any,
-) -> Any:
+def _call(context: Any, at: Any, arguments: Any) -> Any:
     """Calls the compiler's kernel by its address, so that the two are compiled and cached apart."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(ir.DoubleType(), [arg.type for arg in args[1:]])
-        return builder.call(builder.inttoptr(args[0], kind.as_pointer()), args[1:])
+        given = cgutils.unpack_tuple(builder, args[1])
+        kind = ir.FunctionType(ir.DoubleType(), [arg.type for arg in given])
+        return builder.call(builder.inttoptr(args[0], kind.as_pointer()), given)
 
-    return types.float64(at, code, length, slots, lanes, width, state, grads), build
+    return types.float64(at, arguments), build
 
 
 @inlined
@@ -83,13 +68,13 @@ def _gather(
         a, b = _row(table, columns, order, at, last), _row(table, columns, order, at + 1, last)
         c, d = _row(table, columns, order, at + 2, last), _row(table, columns, order, at + 3, last)
         for j in range(0, whole, VECTOR):
-            store_columns(lanes, places, (a, b, c, d), j)
+            simd.store_columns(lanes, places, (a, b, c, d), j)
         for j in range(whole, columns):
             out = shifted(lanes, places[j])
             out[0], out[1], out[2], out[3] = a[j], b[j], c[j], d[j]
 
 
-@cached(njit, nogil=True)
+@simd.cached(njit, nogil=True)
 def train(
     kernel: int,
     code: Any,
@@ -119,12 +104,8 @@ def train(
     """
     (rows, nin), nout, width = inputs.shape, targets.shape[1], memory.shape[1]
     slots, weights = floats_at(memory.ctypes.data), floats_at(state.ctypes.data)
-    cells = state.shape[1]
-    grads, first, second = (
-        shifted(weights, cells),
-        shifted(weights, 2 * cells),
-        shifted(weights, 3 * cells),
-    )
+    grads = floats_at(state[1].ctypes.data)
+    first, second = floats_at(state[2].ctypes.data), floats_at(state[3].ctypes.data)
     columns, target_columns = integers_at(places.ctypes.data), integers_at(places[nin:].ctypes.data)
     xs, ys = floats_at(inputs.ctypes.data), floats_at(targets.ctypes.data)
     shares, losses = shifted(slots, columns[nin + nout]), shifted(slots, columns[nin + nout + 1])
@@ -145,7 +126,7 @@ def train(
             _gather(slots, target_columns, ys, nout, order, position, count)
             for lane in range(lanes):
                 shares[lane] = 1.0 / (end - start) if lane < count else 0.0
-        if _call(kernel, code.ctypes.data, length, slots, lanes, width, weights, grads) != 0:
+        if _call(kernel, (code.ctypes.data, length, slots, lanes, width, weights, grads)) != 0:
             return position, steps, False
         for lane in range(count):
             met[position + lane] = losses[lane]

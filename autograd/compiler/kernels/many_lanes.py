@@ -1,5 +1,7 @@
 """The kernel that runs a program on many examples at once, one in each lane."""
 
+# ruff: noqa: E701 (the table has one instruction a line)
+
 import math
 from typing import Any
 
@@ -9,20 +11,7 @@ from gradwalk.autograd.compiler import opcodes as oc
 from gradwalk.autograd.compiler.kernels import simd
 from gradwalk.autograd.compiler.kernels.library import from_library
 from gradwalk.autograd.compiler.kernels.products import add_outer, multiply
-from gradwalk.autograd.compiler.kernels.simd import (
-    absolute,
-    across,
-    called,
-    fma,
-    greater,
-    inlined,
-    load,
-    shifted,
-    splat,
-    store,
-    unequal,
-    where,
-)
+from gradwalk.autograd.compiler.kernels.simd import fma, greater, inlined, load, splat, store, where
 from gradwalk.autograd.compiler.opcodes import VECTOR
 
 # ln 2 in two parts. The first is short enough that its multiples are exact.
@@ -63,7 +52,7 @@ def _squash(op: int, out: Any, twin: Any, xs: Any, lanes: int) -> None:
     one, low, rate = splat(1.0), splat(-750.0), splat(-1.0 if op == oc.SIGMOID else -2.0)
     for i in range(0, lanes, VECTOR):
         x = load(xs, i)
-        exponent = absolute(x) * rate
+        exponent = simd.absolute(x) * rate
         k, p = _split_exp(where(greater(low, exponent), low, exponent))
         scale = simd.two_to_the(k + splat(64.0)) * splat(2.0**-64)
         small = fma(scale, p, scale)
@@ -75,8 +64,39 @@ def _squash(op: int, out: Any, twin: Any, xs: Any, lanes: int) -> None:
             store(out, i, simd.copysign(fma(scale, p, scale - one) * share, x))
 
 
+# fmt: off
 @inlined
-def _arithmetic(op: int, out: Any, a: Any, b: Any, c: Any, lanes: int) -> None:
+def _vector(op: int, a: Any, b: Any, c: Any) -> Any:
+    if op == oc.DIV:        return a / b
+    if op == oc.SQUARE:     return a * a
+    if op == oc.SQRT:       return simd.sqrt(a)
+    if op == oc.EXP:        return _exp(a)
+    if op == oc.ABS:        return simd.absolute(a)
+    if op == oc.WHERE:      return where(a, b, c)
+    if op == oc.MAX:        return where(simd.unequal(b, b), b, where(greater(b, a), b, a))
+    if op == oc.MIN:        return where(simd.unequal(b, b), b, where(greater(a, b), b, a))
+    if op == oc.GREATER:    return greater(a, b)
+    if op == oc.AT_LEAST:   return simd.at_least(a, b)
+    if op == oc.EQUAL:      return simd.equal(a, b)
+    return simd.unequal(a, b)
+# fmt: on
+
+
+@simd.called
+def _function(op: int, out: Any, a: Any, b: Any, c: Any, lanes: int) -> None:
+    if oc.SECH2 <= op <= oc.TANH:
+        _squash(op, out, out if op == oc.SECH2 else b, a, lanes)
+    elif op < oc.SECH2 or oc.DIV <= op <= oc.EXP:
+        for i in range(0, lanes, VECTOR):
+            store(out, i, _vector(op, load(a, i), load(b, i), load(c, i)))
+    else:
+        for i in range(lanes):
+            out[i] = from_library(op, a[i], b[i], c[i])
+
+
+@inlined
+def _step(op: int, out: Any, a: Any, b: Any, c: Any, lanes: int) -> None:
+    """The commonest instructions have a loop each, with no choice inside it."""
     each, zero = range(0, lanes, VECTOR), splat(0.0)
     if op == oc.COPY:
         for i in each:
@@ -93,61 +113,14 @@ def _arithmetic(op: int, out: Any, a: Any, b: Any, c: Any, lanes: int) -> None:
     elif op == oc.MUL_ADD:
         for i in each:
             store(out, i, load(a, i) * load(b, i) + load(c, i))
-    elif op == oc.ABS:
-        for i in each:
-            store(out, i, absolute(load(a, i)))
     elif op == oc.RELU:
         for i in each:
-            x = load(a, i)
-            store(out, i, where(simd.at_least(zero, x), zero, x))
-    elif op == oc.MAX:
-        for i in each:
-            x, y = load(a, i), load(b, i)
-            store(out, i, where(unequal(y, y), y, where(greater(y, x), y, x)))
-    elif op == oc.MIN:
-        for i in each:
-            x, y = load(a, i), load(b, i)
-            store(out, i, where(unequal(y, y), y, where(greater(x, y), y, x)))
-    elif op == oc.WHERE:
-        for i in each:
-            store(out, i, where(load(a, i), load(b, i), load(c, i)))
+            store(out, i, where(simd.at_least(zero, load(a, i)), zero, load(a, i)))
     elif op == oc.IF_GREATER:
         for i in each:
             store(out, i, where(greater(load(a, i), load(b, i)), load(c, i), zero))
-    elif op == oc.GREATER:
-        for i in each:
-            store(out, i, greater(load(a, i), load(b, i)))
-    elif op == oc.AT_LEAST:
-        for i in each:
-            store(out, i, simd.at_least(load(a, i), load(b, i)))
-    elif op == oc.EQUAL:
-        for i in each:
-            store(out, i, simd.equal(load(a, i), load(b, i)))
     else:
-        for i in each:
-            store(out, i, unequal(load(a, i), load(b, i)))
-
-
-@called
-def _function(op: int, out: Any, a: Any, b: Any, c: Any, lanes: int) -> None:
-    each = range(0, lanes, VECTOR)
-    if op == oc.DIV:
-        for i in each:
-            store(out, i, load(a, i) / load(b, i))
-    elif op == oc.SQUARE:
-        for i in each:
-            store(out, i, load(a, i) * load(a, i))
-    elif op == oc.SQRT:
-        for i in each:
-            store(out, i, simd.sqrt(load(a, i)))
-    elif op == oc.EXP:
-        for i in each:
-            store(out, i, _exp(load(a, i)))
-    elif op <= oc.TANH:
-        _squash(op, out, out if op == oc.SECH2 else b, a, lanes)
-    else:
-        for i in range(lanes):
-            out[i] = from_library(op, a[i], b[i], c[i])
+        _function(op, out, a, b, c, lanes)
 
 
 @inlined
@@ -178,32 +151,30 @@ def run(
     checked = splat(0.0)  # the sum of the results that must be finite
     for at in range(0, length * oc.ROW, oc.ROW):
         op, o, a, b, c = code[at], code[at + 1], code[at + 2], code[at + 3], code[at + 4]
-        out, x = shifted(slots, o * width), shifted(slots, a * width)
-        y, z, k = shifted(slots, b * width), shifted(slots, c * width), code[at + 5]
-        if op <= oc.UNEQUAL:
-            _arithmetic(op, out, x, y, z, lanes)
-        elif op <= oc.SUM:
+        out, x = simd.shifted(slots, o * width), simd.shifted(slots, a * width)
+        y, z, k = simd.shifted(slots, b * width), simd.shifted(slots, c * width), code[at + 5]
+        if op <= oc.SUM:
             if op == oc.SUM:
                 _sum(out, code, a, b, slots, lanes, width)
             else:
-                _function(op, out, x, y, z, lanes)
+                _step(op, out, x, y, z, lanes)
             if op >= oc.DIV:
                 checked = checked + _total(out, lanes)
         elif op <= oc.PRODUCT_BACK:
-            forward, n = op == oc.PRODUCT, code[at + 6]
+            forward, n, w = op == oc.PRODUCT, code[at + 6], simd.shifted(weights, b)
             down, along, rows, count = (k, 1, c, k) if forward else (1, k, n, c)
-            total = multiply(out, x, shifted(weights, b), down, along, rows, count, lanes, width)
+            total = multiply(out, x, w, down, along, rows, count, lanes, width)
             if forward:
                 checked = checked + total
         elif op == oc.PRODUCT_GRAD:
-            add_outer(shifted(grads, b), out, x, c, k, lanes, width)
+            add_outer(simd.shifted(grads, b), out, x, c, k, lanes, width)
         elif op == oc.BROADCAST:
             for i in range(0, lanes, VECTOR):
                 store(out, i, splat(weights[a]))
         elif op == oc.REDUCE:
-            grads[a] += across(_total(out, lanes))
+            grads[a] += simd.across(_total(out, lanes))
         elif op == oc.ALIAS:
             weights[o] = weights[a]
         else:
             grads[a], grads[o] = grads[a] + grads[o], 0.0
-    return across(checked - checked)  # type: ignore[no-any-return]
+    return simd.across(checked - checked)  # type: ignore[no-any-return]

@@ -9,16 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gradwalk.autograd.compiler.kernels import simd
-from gradwalk.autograd.compiler.kernels.simd import (
-    FLOATS,
-    across,
-    called,
-    fma,
-    load,
-    shifted,
-    splat,
-    store,
-)
+from gradwalk.autograd.compiler.kernels.simd import FLOATS, called, fma, load, shifted, splat, store
 from gradwalk.autograd.compiler.opcodes import SHORT_ROW, VECTOR
 
 _fma, _whole = simd.llvm("fmuladd"), ir.IntType(64)
@@ -86,13 +77,8 @@ def _grad_tile(rows: int, columns: int) -> Any:
 
 def _each_across(builder: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     """The sums across four vectors, as one vector."""
-
-    def merge(first: Any, second: Any, *picks: list[int]) -> Any:
-        masks = map(ir.VectorType(ir.IntType(32), VECTOR), picks)
-        return builder.fadd(*(builder.shuffle_vector(first, second, mask) for mask in masks))
-
-    pairs = [0, 4, 2, 6], [1, 5, 3, 7]
-    return merge(merge(a, b, *pairs), merge(c, d, *pairs), [0, 1, 4, 5], [2, 3, 6, 7])
+    ab, cd = (builder.fadd(*simd.mix(builder, *pair, simd.PAIRS)) for pair in ((a, b), (c, d)))
+    return builder.fadd(*simd.mix(builder, ab, cd, simd.HALVES))
 
 
 _tile_4x3, _tile_4x2, _tile_4x1 = _tile(4, 3), _tile(4, 2), _tile(4, 1)
@@ -162,7 +148,7 @@ def inner(a: Any, b: Any, count: int) -> float:
         done, sums = count - count % VECTOR, splat(0.0)
         for i in range(0, done, VECTOR):
             sums = fma(load(a, i), load(b, i), sums)
-        total = across(sums)
+        total = simd.across(sums)
     for i in range(done, count):
         total += a[i] * b[i]
     return total  # type: ignore[no-any-return]

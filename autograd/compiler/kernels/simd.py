@@ -19,6 +19,7 @@ from gradwalk.autograd.compiler.opcodes import VECTOR
 
 DOUBLES, _BITS = ir.VectorType(ir.DoubleType(), VECTOR), ir.VectorType(ir.IntType(64), VECTOR)
 FLOATS, INTEGERS = types.CPointer(types.float64), types.CPointer(types.int32)
+PAIRS, HALVES = ([0, 4, 2, 6], [1, 5, 3, 7]), ([0, 1, 4, 5], [2, 3, 6, 7])  # ways to `mix`
 
 # (code, length, slots, lanes, width, weights, grads) → 0, or NaN where eager code might raise
 KERNEL = types.float64(INTEGERS, types.int64, FLOATS, types.int64, types.int64, FLOATS, FLOATS)
@@ -60,14 +61,8 @@ def word(signature: Any, build: Callable[..., Any]) -> Any:
         return signature, lambda context, builder, _, values: build(builder, *values)
 
     # numba wants a fixed number of parameters.
-    return intrinsic(
-        [
-            lambda c, a: typer(c),
-            lambda c, a, b: typer(c),
-            lambda c, a, b, d: typer(c),
-            lambda c, a, b, d, e: typer(c),
-        ][len(signature.args) - 1]
-    )
+    few = (lambda c, a: typer(c)), (lambda c, a, b: typer(c)), (lambda c, a, b, d: typer(c))
+    return intrinsic([*few, lambda c, a, b, d, e: typer(c)][len(signature.args) - 1])
 
 
 def spread(builder: Any, number: Any) -> Any:
@@ -125,15 +120,16 @@ def add_across(builder: Any, numbers: Any) -> Any:
     return builder.fadd(builder.fadd(a, b), builder.fadd(c, d))
 
 
-def _store_transposed(builder: Any, memory: Any, places: Any, rows: Any, column: Any) -> None:
-    def mix(first: Any, second: Any, *picks: list[int]) -> list[Any]:
-        masks = map(ir.VectorType(ir.IntType(32), VECTOR), picks)
-        return [builder.shuffle_vector(first, second, mask) for mask in masks]
+def mix(builder: Any, first: Any, second: Any, picks: Any) -> list[Any]:
+    """Two vectors, made of the numbers that `picks` counts out of these two."""
+    masks = map(ir.VectorType(ir.IntType(32), VECTOR), picks)
+    return [builder.shuffle_vector(first, second, mask) for mask in masks]
 
+
+def _store_transposed(builder: Any, memory: Any, places: Any, rows: Any, column: Any) -> None:
     a, b, c, d = (read(builder, builder.extract_value(rows, i), column) for i in range(VECTOR))
-    pairs, halves = ([0, 4, 2, 6], [1, 5, 3, 7]), ([0, 1, 4, 5], [2, 3, 6, 7])
-    (ab_even, ab_odd), (cd_even, cd_odd) = mix(a, b, *pairs), mix(c, d, *pairs)
-    (first, third), (second, fourth) = mix(ab_even, cd_even, *halves), mix(ab_odd, cd_odd, *halves)
+    pairs = zip(mix(builder, a, b, PAIRS), mix(builder, c, d, PAIRS), strict=True)
+    (first, third), (second, fourth) = (mix(builder, *pair, HALVES) for pair in pairs)
     for i, numbers in enumerate((first, second, third, fourth)):
         place = builder.load(builder.gep(places, [builder.add(column, column.type(i))]))
         write(builder, memory, place, numbers)

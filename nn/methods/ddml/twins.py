@@ -73,20 +73,10 @@ class Descent:
         return objectives
 
     def _descend(self, pairs: Pairs) -> None:
-        before = self.optimizer.steps
+        before, X, y = self.optimizer.steps, self._rows(pairs), pairs[:, 2]
+        settings = self.twins.loss, self.optimizer, 1, self.batch_size  # one epoch
         try:
-            fit(
-                self.twins,
-                self._rows(pairs),
-                pairs[:, 2],
-                loss=self.twins.loss,
-                optimizer=self.optimizer,
-                epochs=1,
-                batch_size=self.batch_size,
-                shuffle=False,
-                progress=False,
-                backend=self.backend,
-            )
+            fit(self.twins, X, y, *settings, shuffle=False, progress=False, backend=self.backend)
         except DivergenceError as error:  # `fit` counts its steps from the start of this table
             raise DivergenceError(error.cause, before + error.step, error.lr) from error
 

@@ -66,9 +66,8 @@ def fit_drop_path(
     rng = np.random.default_rng(as_random(seed).getrandbits(64))
     batch, batches = np.arange(rows) // size, math.ceil(rows / size)
     table, masked = np.pad(inputs, [(0, 0), (0, len(net.paths))]), _Masked(net, inputs.shape[1])
-    learner = Learner(
-        Trainer(masked, loss, optimizer, table, targets.copy(), size), epochs, backend
-    )
+    trainer = Trainer(masked, loss, optimizer, table, targets.copy(), size)
+    learner = Learner(trainer, epochs, backend)
     for epoch in range(epochs):
         order = rng.permutation(rows)
         masks = draw_masks(net, drop, epoch * batches + batch, epochs * batches, rng)

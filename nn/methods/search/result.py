@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from gradwalk.autograd.engine import Value
 from gradwalk.nn.methods.search.spaces import NetSpace, Tokens, TokenSpace
 from gradwalk.nn.modules import Module
-from gradwalk.nn.parts import Array
+from gradwalk.nn.parts import Array, set_weights
 
 
 @dataclass(frozen=True)
@@ -61,14 +61,13 @@ class SearchResult:
                 "For an untrained net, call space.build(tokens)."
             )
         model = self.space.build(tokens)
-        weights, numbers = weights_of(model), self.weights[tokens].tolist()
+        weights, numbers = weights_of(model), self.weights[tokens]
         if len(weights) != len(numbers):
             raise ValueError(
                 f"the net is built with {len(weights)} weights, but the reward left it with "
                 f"{len(numbers)}. Change its structure in the space's build, not in the reward."
             )
-        for weight, number in zip(weights, numbers, strict=True):
-            weight.data = number
+        set_weights(weights, numbers)
         return model
 
     def __repr__(self) -> str:

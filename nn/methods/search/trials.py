@@ -53,12 +53,7 @@ class Evaluator:
     """The function that a strategy calls with each batch. It adds the trials to `result`."""
 
     def __init__(
-        self,
-        result: SearchResult,
-        reward: Reward,
-        parallel: Any,
-        rng: random.Random,
-        bar: Any,
+        self, result: SearchResult, reward: Reward, parallel: Any, rng: random.Random, bar: Any
     ) -> None:
         from joblib import effective_n_jobs
 
@@ -119,11 +114,7 @@ class Evaluator:
 
     def _with_latency(self, trial: Trial) -> Trial:
         assert self._timed is not None
-        space = self._result.space
-        is_net = isinstance(space, NetSpace)
-        latency = self._timed.time(
-            self._result.model(trial) if is_net else space.build(trial.tokens)
-        )
-        return Trial(
-            trial.tokens, self._timed.combine(trial.reward, latency), trial.reward, latency
-        )
+        result, space = self._result, self._result.space
+        built = result.model(trial) if isinstance(space, NetSpace) else space.build(trial.tokens)
+        accuracy, latency = trial.reward, self._timed.time(built)
+        return Trial(trial.tokens, self._timed.combine(accuracy, latency), accuracy, latency)
