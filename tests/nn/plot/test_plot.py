@@ -13,7 +13,10 @@ from gradwalk.nn import plot
 
 XOR, LINE = nn.datasets.xor(), nn.datasets.line()
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning"),
+    pytest.mark.filterwarnings("ignore::DeprecationWarning"),  # pyparsing's, from an old matplotlib
+]
 
 
 @pytest.fixture(autouse=True)
