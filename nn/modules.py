@@ -11,7 +11,7 @@ import numpy as np
 from gradwalk.autograd import ops
 from gradwalk.autograd.engine import Scalar, Value, as_value
 from gradwalk.nn.parts import (
-    Holder,
+    Fitted,
     are_plain,
     as_count,
     as_list,
@@ -19,6 +19,7 @@ from gradwalk.nn.parts import (
     name_layers,
     name_neuron,
     other_parts,
+    row_in_order,
     set_frozen,
     subscript,
 )
@@ -44,17 +45,16 @@ INITS: dict[str, Callable[[int, int], float]] = {
 }
 
 
-class Module(Holder):
+class Module(Fitted):
     """A function with parameters. Subclass it, keep Values or Modules on it, define `forward`."""
 
     def forward(self, x: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define forward(self, x)")
 
     def __call__(self, *args: Any, **options: Any) -> Any:
+        if args and type(args[0]) is not list:  # perhaps a row with names
+            args = (row_in_order(args[0], self.fitted_columns, "this example"), *args[1:])
         return self.forward(*args, **options)
-
-    def check_axes(self, axes: tuple[int, ...]) -> None:
-        """Raise if examples of this shape must not be flattened, as `fit` and `predict` do."""
 
     def zero_grad(self) -> None:
         """Set every parameter's `.grad` to 0, since `backward` adds to it."""
@@ -201,6 +201,9 @@ class MLP(Module):
             x = layer(x)
         return x
 
+    def _reader(self) -> Fitted:
+        return reader_of(self, MLP, vars(self).get("layers"))
+
     def _named_parts(self) -> dict[str, Any]:
         if not isinstance(vars(self).get("layers"), list):
             return vars(self)
@@ -210,6 +213,12 @@ class MLP(Module):
 
     def __repr__(self) -> str:
         return f"MLP of [{', '.join(map(repr, self.layers))}]"
+
+
+def reader_of(chain: Module, kind: type[Module], steps: Any) -> Fitted:
+    """What gets a chain's inputs: its first step, unless the user's own code runs before that."""
+    is_plain = type(chain).forward is kind.forward and "forward" not in vars(chain)
+    return steps[0]._reader() if is_plain and steps and isinstance(steps[0], Module) else chain
 
 
 def as_inputs(x: Iterable[Scalar] | Scalar, size: int, taker: str) -> list[Value]:

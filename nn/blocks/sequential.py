@@ -6,8 +6,8 @@ from typing import Any
 
 from gradwalk.autograd.core import Op
 from gradwalk.nn.blocks.images import AvgPool2d, Conv2d, ImageBlock
-from gradwalk.nn.modules import MLP, Layer, Module, Neuron, as_activation
-from gradwalk.nn.parts import are_plain, as_list, name_layers, other_parts, superscript
+from gradwalk.nn.modules import MLP, Layer, Module, Neuron, as_activation, reader_of
+from gradwalk.nn.parts import Fitted, are_plain, as_list, name_layers, other_parts, superscript
 
 Step = Callable[[Any], Any]
 
@@ -43,6 +43,9 @@ class Sequential(Module):
         if isinstance(self.steps[0], Module):
             self.steps[0].check_axes(axes)
 
+    def _reader(self) -> Fitted:
+        return reader_of(self, Sequential, vars(self).get("steps"))
+
     def forward(self, x: Any) -> Any:
         for step in self.steps:
             if isinstance(step, Op):
@@ -58,6 +61,8 @@ class Sequential(Module):
             return self.steps[index]
         part = object.__new__(Sequential)
         part.steps = self.steps[index]
+        if part.steps and part.steps[0] is self.steps[0] and self._reader() is self:
+            part.fitted_columns = self.fitted_columns
         return part
 
     def __len__(self) -> int:

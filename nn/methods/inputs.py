@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from gradwalk.nn.parts import Array, as_count, as_table, in_order
+from gradwalk.nn.parts import Array, as_count, as_table
 
 
 def as_widths(widths: Any) -> list[int]:
@@ -13,9 +13,9 @@ def as_widths(widths: Any) -> list[int]:
     return found
 
 
-def as_features(X: Any, size: int, columns: list[str], name: str = "X", model: Any = None) -> Array:
+def as_features(X: Any, size: int, model: Any, name: str = "X") -> Array:
     """Rows like those of the fit. A flat list of `size` numbers is one example."""
-    table = as_table(in_order(X, columns, name), name, model)
+    table = as_table(X, name, model)
     if table.shape == (size, 1) and len(getattr(X, "shape", ())) < 2:
         return table.T
     if table.shape[1] != size:

@@ -1,18 +1,20 @@
 """What the rest of `nn` is made with: finding and naming weights, and checking data."""
 
 from gradwalk.nn.parts.borrowing import borrowed, set_weights
+from gradwalk.nn.parts.columns import Fitted, keep_names, row_in_order
 from gradwalk.nn.parts.data import (
     Array,
-    as_array,
+    Frame,
     as_count,
     as_examples,
+    as_frame,
+    as_frames,
     as_list,
+    as_model_inputs,
     as_option,
     as_setting,
     as_table,
     as_target,
-    column_names,
-    in_order,
     is_row,
     some_rows,
 )
@@ -24,5 +26,6 @@ from gradwalk.nn.parts.labels import (
     require_several,
 )
 from gradwalk.nn.parts.names import name_layers, name_neuron, subscript, superscript
+from gradwalk.nn.parts.places import Place, check_weights, places_in
 from gradwalk.nn.parts.units import Unit, find_units, forward_graph, nodes_behind, values_in
-from gradwalk.nn.parts.weights import Holder, Tensor, are_plain, other_parts, set_frozen
+from gradwalk.nn.parts.weights import Holder, Tensor, are_plain, is_ours, other_parts, set_frozen

@@ -1,7 +1,8 @@
 """Users' data and settings, checked and put into one form."""
 
 import math
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -10,25 +11,93 @@ from numpy.typing import NDArray
 
 from gradwalk.autograd.core import as_float
 from gradwalk.autograd.engine import Scalar, Value
+from gradwalk.nn.parts.columns import (
+    Fitted,
+    check_parts,
+    column_names,
+    order_of,
+    row_in_order,
+    row_names,
+)
 
 Array = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Checked data, with the names of its columns if it has any."""
+
+    cells: Array  # each example keeps its axes
+    columns: list[str]
+
+    @property
+    def table(self) -> Array:
+        return self.cells.reshape(len(self.cells), -1)
+
+
+def as_frame(data: Any, name: str = "X", columns: Sequence[str] = ()) -> Frame:
+    """Lists, an array or a data frame as finite floats, in the order of `columns` if named."""
+    if not isinstance(data, Frame):
+        data = [data] if _is_one_example(data, columns) else data
+        data = list(data) if isinstance(data, Iterator) else data
+        names = column_names(data)
+        if isinstance(data, list | tuple) and data and (first := row_names(data[0])):
+            # A dict's order may be an accident, so it cannot set that of the columns.
+            names = list(columns) or ([] if isinstance(data[0], Mapping) else first)
+            data = [row_in_order(row, names, f"row {i} of {name}") for i, row in enumerate(data)]
+        data = Frame(_as_array(data, name, names), names)
+    if not (columns and data.columns) or data.columns == list(columns):
+        return data  # type: ignore[no-any-return]
+    return Frame(data.cells.take(order_of(data.columns, columns, name), axis=1), list(columns))
+
+
+def _is_one_example(data: Any, columns: Sequence[str]) -> bool:
+    """Whether this is a row with names, and not a column whose rows have labels."""
+    if not (columns and (names := row_names(data))):
+        return False
+    is_flat = not any(map(is_row, data.values() if isinstance(data, Mapping) else data))
+    return is_flat and (len(columns) > 1 or columns[0] in names)
+
+
+def as_model_inputs(X: Any, name: str, model: Any) -> Frame:
+    """`X` as `model` reads it: by name if both have names, and otherwise by position."""
+    if not isinstance(model, Fitted):  # a plain function can be a model too
+        return as_frame(X, name)
+    frame = as_frame(X, name, model.fitted_columns)
+    if frame.columns and not model.fitted_columns:
+        check_parts(model, frame.columns)
+    model.check_axes(frame.cells.shape[1:])
+    return frame
 
 
 def as_table(data: Any, name: str = "X", model: Any = None) -> Array:
     """Lists, an array or a data frame as finite floats, with one row per example.
 
     A flat list is one column. An example with several axes, such as an image, is flattened,
-    unless the `model` that will read it objects.
+    unless the `model` that will read it objects. Named columns come in the model's order.
     """
-    array = as_array(data, name)
-    if hasattr(model, "check_axes"):  # a plain function can be a model too
-        model.check_axes(array.shape[1:])
-    return array.reshape(len(array), -1)
+    return as_model_inputs(data, name, model).table
 
 
-def as_array(data: Any, name: str = "X") -> Array:
-    """As `as_table`, but each example keeps its axes, for a model that is not known yet."""
-    columns = list(getattr(data, "columns", ()))
+def as_frames(X: Any, y: Any, model: Any = None) -> tuple[Frame, Frame]:
+    """Inputs and targets with the same number of rows, each in the model's order."""
+    inputs = as_model_inputs(X, "X", model)
+    targets = as_frame(y, "y", model.fitted_targets if isinstance(model, Fitted) else ())
+    if len(inputs.cells) != len(targets.cells):
+        raise ValueError(
+            f"X has {len(inputs.cells)} rows, but y has {len(targets.cells)}. "
+            "Give one target per example."
+        )
+    return inputs, targets
+
+
+def as_examples(X: Any, y: Any, model: Any = None) -> tuple[Array, Array]:
+    """As `as_frames`, but as two plain tables."""
+    inputs, targets = as_frames(X, y, model)
+    return inputs.table, targets.table
+
+
+def _as_array(data: Any, name: str, columns: list[str]) -> Array:
     given = _cells(data, name)
     cells = given.reshape(len(given), -1)
     if cells.dtype.kind in "biuf":
@@ -37,44 +106,13 @@ def as_array(data: Any, name: str = "X") -> Array:
         table = np.array([[_number(cell) for cell in row] for row in cells])
     if not np.isfinite(table).all():
         row, column = np.argwhere(~np.isfinite(table))[0].tolist()
-        title = f" ({columns[column]!r})" if columns else ""
+        title = f" ({columns[column]!r})" if len(columns) == table.shape[1] else ""
         raise ValueError(
             f"{name} has {cells[row].tolist()[column]!r} at row {row}, column {column}{title}, "
             "counting from 0, where a finite number is needed. Drop or fill in missing values "
             "(NaN), and convert text to numbers."
         )
     return table.reshape(given.shape)
-
-
-def as_examples(X: Any, y: Any, model: Any = None) -> tuple[Array, Array]:
-    """Inputs and targets as two tables with the same number of rows."""
-    inputs, targets = as_table(X, "X", model), as_table(y, "y")
-    if len(inputs) != len(targets):
-        raise ValueError(
-            f"X has {len(inputs)} rows, but y has {len(targets)}. Give one target per example."
-        )
-    return inputs, targets
-
-
-def column_names(X: Any) -> list[str]:
-    """A data frame's column names, if they are names and not merely positions."""
-    names = list(getattr(X, "columns", ()))
-    return names if all(isinstance(name, str) for name in names) else []
-
-
-def in_order(X: Any, columns: list[str], name: str = "X") -> Any:
-    """A data frame with its columns in this order. Without names on both sides, `X` as it is."""
-    if columns and hasattr(X, "to_frame") and set(X.index) == set(columns):  # one row of a frame
-        X = X.to_frame().T
-    names = column_names(X)
-    if not (names and columns) or names == columns:
-        return X
-    if sorted(names) != sorted(set(columns)):
-        raise ValueError(
-            f"{name} has the columns {names!r:.200}, but the fit had {columns!r:.200}. "
-            "Select or rename them to match."
-        )
-    return X[columns]
 
 
 def as_target(row: Iterable[Any]) -> Any:

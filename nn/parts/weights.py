@@ -30,13 +30,13 @@ class Holder:
     def parameters(self) -> list[Value]:
         """Every leaf Value held in an attribute, at any depth, each once, unless it is frozen."""
         found: list[Value] = []
-        _gather(_attributes(self), {id(self), *_parents(self)}, found)
+        _gather(attributes(self), {id(self), *parents(self)}, found)
         return [p for p in dict.fromkeys(found) if not p.is_frozen or _with_frozen.get()]
 
     def named_parameters(self) -> dict[str, Tensor]:
         """Every weight, frozen or not, in arrays of Values with the names that `save` uses."""
         named: dict[str, Tensor] = {}
-        for name, tensor in _tensors(self, "", _parents(self)):
+        for name, tensor in _tensors(self, "", parents(self)):
             if named.setdefault(name, tensor) is not tensor:
                 raise ValueError(f"two sets of weights are both called {name!r}. Rename one.")
         # Only a `parameters()` of the user's own can know of weights that are in no attribute.
@@ -46,7 +46,7 @@ class Holder:
         return named | ({"parameters()": np.array(others, dtype=object)} if others else {})
 
     def _named_parts(self) -> dict[str, Any]:
-        return _attributes(self)
+        return attributes(self)
 
 
 def set_frozen(weights: Iterable[Value], frozen: bool) -> None:
@@ -64,16 +64,16 @@ def other_parts(module: Holder, taken: str) -> dict[str, Any]:
     """The attributes besides `taken`, which a subclass may have added to."""
     return {
         f"{name}_" if name in ("weight", "bias") else name: part
-        for name, part in _attributes(module).items()
+        for name, part in attributes(module).items()
         if name != taken
     }
 
 
 def _gather(container: Any, seen: set[int], found: list[Value]) -> None:
     """Add the weights in `container` to `found`."""
-    for _, thing in _items(container):
+    for _, thing in items(container):
         if isinstance(thing, Value):
-            if _is_weight(thing):
+            if is_weight(thing):
                 found.append(thing)
         elif type(thing) not in _ATOMS and id(thing) not in seen:
             seen.add(id(thing))
@@ -82,15 +82,15 @@ def _gather(container: Any, seen: set[int], found: list[Value]) -> None:
             elif not isinstance(thing, Holder):
                 _gather(thing, seen, found)
             elif type(thing).parameters is Holder.parameters:
-                _gather(_attributes(thing), seen, found)
+                _gather(attributes(thing), seen, found)
             else:
                 found += thing.parameters()
 
 
-def _parents(module: Holder) -> set[int]:
+def parents(module: Holder) -> set[int]:
     """The ids of the modules that this one refers back to, whose weights are not its own."""
-    parents = set()
-    for name, other in _attributes(module).items():
+    found = set()
+    for name, other in attributes(module).items():
         if isinstance(other, Holder) and other is not module and _holds(other, module, set()):
             if name not in _PARENT:
                 raise ValueError(
@@ -98,13 +98,13 @@ def _parents(module: Holder) -> set[int]:
                     "other, so either could be a part of the other. Call the part's reference "
                     "`parent`."
                 )
-            parents.add(id(other))
-    return parents
+            found.add(id(other))
+    return found
 
 
 def _holds(thing: Any, module: Holder, seen: set[int]) -> bool:
     is_module = isinstance(thing, Holder)
-    for name, part in _items(_attributes(thing) if is_module else thing):
+    for name, part in items(attributes(thing) if is_module else thing):
         if not (isinstance(part, Value) or id(part) in seen or (is_module and name in _PARENT)):
             seen.add(id(part))
             if part is module or _holds(part, module, seen):
@@ -112,27 +112,31 @@ def _holds(thing: Any, module: Holder, seen: set[int]) -> bool:
     return False
 
 
-def _is_weight(thing: Any) -> bool:
+def is_weight(thing: Any) -> bool:
     return isinstance(thing, Value) and thing.op is None and not thing.is_constant
 
 
-def _items(thing: Any) -> Iterable[tuple[Any, Any]]:
+def items(thing: Any) -> Iterable[tuple[Any, Any]]:
     if isinstance(thing, dict):
         return thing.items()
     if isinstance(thing, np.ndarray):
         return enumerate(thing.flat) if thing.dtype == object else ()
     if isinstance(thing, (list, tuple, deque)):
         return enumerate(thing)
-    return _attributes(thing).items() if _is_record(type(thing)) else ()
+    return attributes(thing).items() if _is_record(type(thing)) else ()
 
 
 def _is_record(kind: type) -> bool:
     """Whether this class only groups its attributes. Ours, such as History, hold no weights."""
-    is_ours = kind.__module__.startswith("gradwalk.")
-    return issubclass(kind, SimpleNamespace) or (dataclasses.is_dataclass(kind) and not is_ours)
+    is_users_dataclass = dataclasses.is_dataclass(kind) and not is_ours(kind)
+    return issubclass(kind, SimpleNamespace) or is_users_dataclass
 
 
-def _attributes(thing: Any) -> dict[str, Any]:
+def is_ours(kind: type) -> bool:
+    return kind.__module__.startswith("gradwalk.")
+
+
+def attributes(thing: Any) -> dict[str, Any]:
     """`vars`, and whatever is in slots."""
     found: dict[str, Any] = getattr(thing, "__dict__", {})
     if not hasattr(type(thing), "__slots__"):
@@ -149,7 +153,7 @@ def _tensors(thing: Any, name: str, inside: set[int]) -> Iterator[tuple[str, Ten
         return
     is_module = isinstance(thing, Holder)
     inside.add(id(thing))
-    for key, part in thing._named_parts().items() if is_module else _items(thing):
+    for key, part in thing._named_parts().items() if is_module else items(thing):
         yield from _tensors(part, f"{name}.{key}" if name else str(key), inside)
     if not is_module:
         inside.remove(id(thing))
@@ -159,7 +163,7 @@ def _shape(thing: Any, depth: int) -> tuple[int, ...] | None:
     """The shape of a rectangle of weights, and None for anything else."""
     if isinstance(thing, np.ndarray) and thing.dtype == object:
         thing = thing.tolist()
-    if _is_weight(thing):
+    if is_weight(thing):
         return ()
     if not (isinstance(thing, list | tuple) and thing and depth):
         return None

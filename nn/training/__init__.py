@@ -2,7 +2,7 @@
 
 from gradwalk.nn.training.eager import Trainer
 from gradwalk.nn.training.history import History, snapshots_of
-from gradwalk.nn.training.learner import Learner
+from gradwalk.nn.training.learner import Learner, learning_names
 from gradwalk.nn.training.loop import fit
 from gradwalk.nn.training.predicting import predict, predictor
 from gradwalk.nn.training.progress import ProgressBar, advice_for

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from gradwalk.autograd.core import EAGER, using
-from gradwalk.nn.optim import DivergenceError
+from gradwalk.nn.optim import DivergenceError, Optimizer
+from gradwalk.nn.parts import Fitted, Frame, keep_names
 from gradwalk.nn.training.choice import choose
 from gradwalk.nn.training.compiled import CompiledTrainer, job_of
 from gradwalk.nn.training.eager import Trainer
@@ -56,3 +57,18 @@ class Learner:
                 "gradients. Start again from new weights."
             )
         return self.history
+
+
+@contextmanager
+def learning_names(model: Any, data: tuple[Frame, Frame], optimizer: Optimizer) -> Iterator[None]:
+    """Leave the data's column names on the model, unless the block fails before any update."""
+    steps, has_ended = optimizer.steps, False
+    try:
+        yield
+        has_ended = True
+    finally:
+        columns, targets = (frame.columns for frame in data)
+        targets = targets if len(targets) > 1 else []  # a single target cannot be out of order
+        has_learned = has_ended or optimizer.steps > steps
+        if has_learned and (columns or targets) and isinstance(model, Fitted):
+            keep_names(model, columns or model.fitted_columns, targets or model.fitted_targets)

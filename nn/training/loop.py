@@ -9,10 +9,10 @@ import numpy as np
 from gradwalk.nn.losses import Loss, mse
 from gradwalk.nn.modules import Module, as_random
 from gradwalk.nn.optim import Adam, Optimizer
-from gradwalk.nn.parts import as_count, as_examples
+from gradwalk.nn.parts import as_count, as_frames, check_weights
 from gradwalk.nn.training.eager import Rows, Trainer
 from gradwalk.nn.training.history import History
-from gradwalk.nn.training.learner import Learner
+from gradwalk.nn.training.learner import Learner, learning_names
 from gradwalk.nn.training.progress import ProgressBar, advice_for
 
 _ROWS_PER_BLOCK = 2**16  # short epochs are shuffled, and run, many at a time
@@ -47,7 +47,9 @@ def fit(
         raise TypeError(
             f"optimizer must be an object like nn.SGD(model.parameters(), 0.1), not {optimizer!r}"
         )
-    inputs, targets = as_examples(X, y, model)
+    check_weights(model, optimizer.params if optimizer else ())
+    frames = as_frames(X, y, model)
+    inputs, targets = (frame.table for frame in frames)
     epochs = as_count(epochs, "epochs", least=0)
     size = len(inputs) if batch_size is None else as_count(batch_size, "batch_size")
     kept = _snapshot_epochs(snapshots, epochs)
@@ -63,7 +65,7 @@ def fit(
         )
     advice = advice_for(backend, model, loss, optimizer)
     bar = ProgressBar(epochs, "epoch", progress, advice, bar_format=_BAR, miniters=0)
-    with learner.training(), bar:
+    with learning_names(model, frames, optimizer), learner.training(), bar:
         for orders in _orders(len(inputs), epochs, rng, kept):
             for losses in trainer.run(orders):
                 history.loss += losses

@@ -64,7 +64,10 @@ class DDML(Module):
             )
         self.steps = 0  # taken by the last fit
         self.objectives: dict[int, float] = {}  # by step, as the stopping rule measured them
-        self.columns: list[str] = []
+
+    @property
+    def columns(self) -> list[str]:
+        return self.fitted_columns
 
     # ---- Training ----------------------------------------------------------------------------
 
@@ -75,16 +78,18 @@ class DDML(Module):
         rate `lr=0.05` (if linear, 0.01 or less). With a `tolerance`, training stops once the
         objective changes by less than that in 100 steps. `progress` and `backend` are `nn.fit`'s.
         """
-        table = parts.as_table(X)
-        identities, places = parts.as_classes(labels, len(table))
+        frame = parts.as_frame(X)
+        identities, places = parts.as_classes(labels, len(frame.table))
         parts.require_several(identities)
         draw = partial(pairs_by_class, places)
-        return self._fit(table, parts.column_names(X), draw, steps, **options)
+        return self._fit(frame.table, frame.columns, draw, steps, **options)
 
     def fit_pairs(self, A: Any, B: Any, same: Any, steps: int = 3000, **options: Any) -> Self:
         """As `fit`, from given pairs: `same[i]` says whether `A[i]` and `B[i]` are one identity."""
-        first, columns = parts.as_table(A, "A"), parts.column_names(A)
-        second = as_features(B, first.shape[1], columns, "B")
+        frame = parts.as_frame(A, "A")
+        other = parts.as_frame(B, "B", frame.columns)
+        first, columns = frame.table, frame.columns or other.columns
+        second = as_features(other, first.shape[1], None, "B")
         _check_paired(first, second)
         draw = partial(given_pairs, as_signs(same, len(first)))
         return self._fit(np.vstack([first, second]), columns, draw, steps, **options)
@@ -123,9 +128,8 @@ class DDML(Module):
         optimizer = SGD(net.parameters(), lr, weight_decay=self.l2)
         descent = Descent(twins, scaling.apply(table), batches, batch_size, optimizer, backend)
         objectives = descent.run(steps, tolerance, fixed, progress)
-        vars(self).update(
-            net=net, scaling=scaling, columns=columns, objectives=objectives, steps=optimizer.steps
-        )
+        vars(self).update(net=net, scaling=scaling, objectives=objectives, steps=optimizer.steps)
+        self.fitted_columns = columns
         return self
 
     def objective(self, A: Any, B: Any, same: Any) -> Value:
@@ -178,7 +182,7 @@ class DDML(Module):
 
     def _scaled(self, X: Any, name: str) -> Array:
         self._check_trained()
-        return self.scaling.apply(as_features(X, len(self.scaling.mean), self.columns, name))
+        return self.scaling.apply(as_features(X, len(self.scaling.mean), self, name))
 
     def _embedded(self, X: Any, name: str) -> Array:
         table = self._scaled(X, name)
@@ -193,7 +197,8 @@ class DDML(Module):
     @classmethod
     def from_architecture(cls, net: MLP, columns: list[str], **settings: Any) -> Self:
         model, nin = cls(**settings), net.layers[0].nin
-        model.net, model.scaling, model.columns = net, Scaling([0] * nin, [1] * nin), columns
+        model.net, model.scaling = net, Scaling([0] * nin, [1] * nin)
+        model.fitted_columns = columns
         return model
 
     def __repr__(self) -> str:

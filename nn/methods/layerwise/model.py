@@ -63,7 +63,10 @@ class Layerwise(Module):
         self.heads: list[Sequential | None] = []  # None where end-to-end training needed none
         self.histories: list[History] = []
         self.classes: list[Any] = []
-        self.columns: list[str] = []
+
+    @property
+    def columns(self) -> list[str]:
+        return self.fitted_columns
 
     # ---- Training ----------------------------------------------------------------------------
 
@@ -83,7 +86,9 @@ class Layerwise(Module):
 
         `end_to_end` is the comparison: the same blocks, trained all at once under the last head.
         """
-        features = parts.as_table(X, "X", self)
+        frame = parts.as_frame(X)  # a new fit takes new names
+        self.check_axes(frame.cells.shape[1:])
+        features = frame.table
         if self.shape and features.shape[1] != np.prod(self.shape):
             raise ValueError(
                 f"an image of shape {self.shape} has {np.prod(self.shape)} numbers, but each row "
@@ -107,7 +112,7 @@ class Layerwise(Module):
             learner.freeze()
             # Kept after every stage, so that Ctrl-C leaves a whole, shallower model.
             kept = [*[None] * (done - 1), heads[-1]] if end_to_end else heads[:done]
-            self._keep(scaling, blocks[:done], kept, classes, parts.column_names(X), histories)
+            self._keep(scaling, blocks[:done], kept, classes, frame.columns, histories)
             if done < len(blocks):
                 features = _outputs(blocks[done - 1], features, backend)
         return self
@@ -132,8 +137,9 @@ class Layerwise(Module):
         histories: list[History],
     ) -> None:
         Sequential(*blocks, heads[-1])  # names the nodes as those of one network
-        fitted = {"blocks": blocks, "heads": list(heads), "classes": classes, "columns": columns}
+        fitted = {"blocks": blocks, "heads": list(heads), "classes": classes}
         vars(self).update(fitted, scaling=scaling, histories=list(histories))
+        self.fitted_columns = columns
 
     # ---- Using the model ---------------------------------------------------------------------
 
@@ -210,7 +216,7 @@ class Layerwise(Module):
         return pool(self.blocks[depth - 1][-1]) if self.shape else None
 
     def _tap(self, X: Any, readers: Mapping[int, Module | None]) -> list[Array]:
-        table = as_features(X, self.blocks[0][0].nin, self.columns, model=self)
+        table = as_features(X, self.blocks[0][0].nin, self)
         table = self.scaling.apply(table) if self.scaling else table
         taps = Taps(self.blocks[: max(readers)], readers)
         ends = np.cumsum([len(part) for part in taps.parts(table[0].tolist())])

@@ -9,7 +9,7 @@ from gradwalk.nn import parts
 from gradwalk.nn.losses import binary_cross_entropy, cross_entropy
 from gradwalk.nn.modules import Module
 from gradwalk.nn.optim import Adam
-from gradwalk.nn.parts import Array
+from gradwalk.nn.parts import Array, Frame
 from gradwalk.nn.training import History, fit, predict
 
 
@@ -44,8 +44,7 @@ class Accuracy:
             )
         self.classes, _ = parts.as_classes([*labels, *valid_labels])
         parts.require_several(self.classes)
-        self._columns = parts.column_names(X)
-        self._train = self._examples(parts.as_array(X), labels)
+        self._train = self._examples(parts.as_frame(X), labels)
         self._valid = self._held_out(X_valid, valid_labels)
         self.epochs, self.lr = parts.as_count(epochs, "epochs", least=0), parts.as_setting(lr, "lr")
         self.batch_size = None if batch_size is None else parts.as_count(batch_size, "batch_size")
@@ -63,7 +62,7 @@ class Accuracy:
                 "Search a space that builds nets, such as PNASSpace."
             )
         X, y = self._train
-        has_one_output = self._checked(predict(model, X[:1])).ndim == 1
+        has_one_output = self._checked(predict(model, Frame(X.cells[:1], X.columns))).ndim == 1
         loss = binary_cross_entropy if has_one_output else cross_entropy
         settings = loss, Adam(model.parameters(), self.lr), self.epochs, self.batch_size
         return fit(model, X, y, *settings, seed=self.seed, progress=False, backend=self.backend)
@@ -72,7 +71,7 @@ class Accuracy:
         """The share of `X` that a trained model labels rightly. It trains and keeps nothing."""
         return self._share_right(model, *self._held_out(X, parts.as_labels(parts.from_one_hot(y))))
 
-    def _share_right(self, model: Module, X: Array, y: Array) -> float:
+    def _share_right(self, model: Module, X: Frame, y: Array) -> float:
         scores = self._checked(predict(model, X, self.backend))
         if not np.isfinite(scores).all():
             return math.nan
@@ -89,19 +88,19 @@ class Accuracy:
             )
         return scores
 
-    def _held_out(self, X: Any, labels: list[Any]) -> tuple[Array, Array]:
-        inputs = parts.as_array(parts.in_order(X, self._columns, "the held-out data"))
-        if inputs[0].size != self._train[0][0].size:
+    def _held_out(self, X: Any, labels: list[Any]) -> tuple[Frame, Array]:
+        known = self._train[0]
+        inputs = parts.as_frame(X, "the held-out data", known.columns)
+        if inputs.table.shape[1] != known.table.shape[1]:
             raise ValueError(
-                f"the training data has {self._train[0][0].size} columns, but the held-out data "
-                f"has {inputs[0].size}. Give both the same columns."
+                f"the training data has {known.table.shape[1]} columns, but the held-out data "
+                f"has {inputs.table.shape[1]}. Give both the same columns."
             )
-        return self._examples(inputs, labels)
+        return self._examples(Frame(inputs.cells, inputs.columns or known.columns), labels)
 
-    def _examples(self, inputs: Array, labels: list[Any]) -> tuple[Array, Array]:
-        return inputs, parts.as_examples(inputs, self._numbered(labels))[
-            1
-        ]  # each net checks the axes
+    def _examples(self, inputs: Frame, labels: list[Any]) -> tuple[Frame, Array]:
+        _, targets = parts.as_examples(inputs, self._numbered(labels))
+        return inputs, targets  # still a frame, since each net checks the axes and the names
 
     def _numbered(self, labels: list[Any]) -> list[int]:
         numbers = {label: k for k, label in enumerate(self.classes)}

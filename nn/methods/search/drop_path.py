@@ -11,8 +11,8 @@ from gradwalk.nn.losses import Loss, mse
 from gradwalk.nn.methods.search.cells import CellNet
 from gradwalk.nn.modules import Module, as_random
 from gradwalk.nn.optim import Adam, Optimizer
-from gradwalk.nn.parts import Array, as_count, as_examples, as_setting
-from gradwalk.nn.training import History, Learner, Trainer
+from gradwalk.nn.parts import Array, as_count, as_frames, as_setting
+from gradwalk.nn.training import History, Learner, Trainer, learning_names
 
 
 def drop_probability(drop: float, cell: Any, cells: int, step: Any, steps: int) -> Any:
@@ -56,7 +56,8 @@ def fit_drop_path(
     """`fit`, dropping branches for each example. In the last cell, the chance rises to `drop`."""
     if not isinstance(net, CellNet):
         raise TypeError(f"only a CellNet has paths to drop. For a {type(net).__name__}, use fit.")
-    inputs, targets = as_examples(X, y)
+    frames = as_frames(X, y, net)
+    inputs, targets = (frame.table for frame in frames)
     drop, epochs = as_setting(drop, "drop", below=1), as_count(epochs, "epochs", least=0)
     rows = len(inputs)
     size = rows if batch_size is None else min(rows, as_count(batch_size, "batch_size"))
@@ -68,8 +69,9 @@ def fit_drop_path(
     table, masked = np.pad(inputs, [(0, 0), (0, len(net.paths))]), _Masked(net, inputs.shape[1])
     trainer = Trainer(masked, loss, optimizer, table, targets.copy(), size)
     learner = Learner(trainer, epochs, backend)
-    for epoch in range(epochs):
-        order = rng.permutation(rows)
-        masks = draw_masks(net, drop, epoch * batches + batch, epochs * batches, rng)
-        learner.learn(np.hstack([inputs[order], masks]), targets[order])
+    with learning_names(net, frames, optimizer):
+        for epoch in range(epochs):
+            order = rng.permutation(rows)
+            masks = draw_masks(net, drop, epoch * batches + batch, epochs * batches, rng)
+            learner.learn(np.hstack([inputs[order], masks]), targets[order])
     return learner.finish()
