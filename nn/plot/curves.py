@@ -86,14 +86,14 @@ def line(
     inputs, targets = as_examples(X, y, model)
     style.require_columns(inputs, 1, "line")
     style.require_columns(targets, 1, "line", "y")
-    xs, parameters = np.linspace(*style.padded(inputs[:, 0], 0.1), 200), model.parameters()
-    with borrowed(parameters):
-        curves = {}
-        if epochs is not None or (history is not None and history.snapshots):
-            for epoch, weights in snapshots_of(history, epochs, most=6).items():
-                set_weights(parameters, weights)
+    xs, curves = np.linspace(*style.padded(inputs[:, 0], 0.1), 200), {}
+    if epochs is not None or (history is not None and history.snapshots):
+        weights, snapshots = snapshots_of(history, model, epochs, most=6)
+        with borrowed(weights):
+            for epoch, snapshot in snapshots.items():
+                set_weights(weights, snapshot)
                 curves[f"epoch {epoch}"] = predict(model, xs, backend)
-        curves = curves or {"model": predict(model, xs, backend)}
+    curves = curves or {"model": predict(model, xs, backend)}
 
     ax, handles = style.new_axes(ax), []
     ax.scatter(inputs, targets, color=style.ORANGE, edgecolors="white", s=50, zorder=3)

@@ -37,8 +37,8 @@ def descent(
     They default to the two that moved furthest. Any others are held at the last snapshot.
     """
     inputs, targets = as_examples(X, y, model)
-    everything, path = model.parameters(), np.array(list(snapshots_of(history).values()))
-    rows = some_rows(len(inputs), _MOST_ROWS)
+    everything, snapshots = snapshots_of(history, model)
+    path, rows = np.array(list(snapshots.values())), some_rows(len(inputs), _MOST_ROWS)
     with borrowed(everything):
         set_weights(everything, path[-1])
         pair = _two_of(everything, parameters, path)

@@ -37,7 +37,7 @@ def replay(
         raise ValueError(
             f"example must be a row's number, from 0 to {len(inputs) - 1}, not {example!r}"
         )
-    parameters, snapshots = model.parameters(), snapshots_of(history, most=_MOST_FRAMES)
+    parameters, snapshots = snapshots_of(history, model, most=_MOST_FRAMES)
     frames = []
     with borrowed(parameters):
         set_weights(parameters, snapshots[max(snapshots)])

@@ -6,42 +6,131 @@ from typing import Any
 
 import numpy as np
 
+from gradwalk.autograd.engine import Value
+from gradwalk.nn.modules import Module
+from gradwalk.nn.optim import SGD, Adam, Optimizer
 from gradwalk.nn.parts import Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ending:
+    """How a run of `fit` left its model, by which its history is told from another's."""
+
+    model_id: int
+    weights: list[Value]  # the frozen ones too
+    data: Array
+    in_snapshots: dict[int, int]  # from a weight's place here to its place in a snapshot
+    steps: int
+    is_adam: bool
+    momentum: float
 
 
 @dataclass(repr=False)
 class History:
-    """The record of one call to `fit`."""
+    """The record of one call to `fit`. Epoch n is the moment after n passes through the data."""
 
     loss_function: Callable[[Any, Any], Any]
     lr: float
     loss: list[float] = field(default_factory=list)
-    """Per epoch, the mean loss of the examples as they were met."""
+    """The mean loss of the examples as they were met, in the pass that starts at each epoch."""
     snapshots: dict[int, Array] = field(default_factory=dict)
-    """The data of `model.parameters()` after this many epochs; 0 is the start."""
+    """The data of `model.parameters()` at these epochs; 0 is the start."""
     backend: str = "eager"
     """How the run was computed: "eager" or "compiled"."""
     reason: str = ""
     """Why it was computed that way."""
+    ending: Ending | None = field(default=None, compare=False)
+    """None in a history that was made by hand, which is trusted to be the model's."""
 
     def __repr__(self) -> str:
         progress = f", loss {self.loss[0]:.4g} → {self.loss[-1]:.4g}" if self.loss else ""
         return f"History({len(self.loss)} epochs{progress}, {self.backend})"
 
 
+def _weights_of(model: Module) -> list[Value]:
+    """Every weight, in an order that freezing does not change."""
+    if not isinstance(model, Module):  # such as a class in micrograd's style
+        return list(model.parameters())
+    tensors = model.named_parameters().values()
+    return list(dict.fromkeys(weight for tensor in tensors for weight in tensor.flat))
+
+
+def ending_of(model: Module, kept: list[Value], optimizer: Optimizer, steps: int) -> Ending:
+    """The end of a run whose snapshots hold the weights that are `kept`."""
+    weights, place = _weights_of(model), {weight: i for i, weight in enumerate(kept)}
+    places = {i: place[weight] for i, weight in enumerate(weights) if weight in place}
+    momentum = optimizer.momentum if isinstance(optimizer, SGD) else 0.0
+    is_adam = isinstance(optimizer, Adam)
+    return Ending(id(model), weights, _data(weights), places, steps, is_adam, momentum)
+
+
+def _counterparts(ending: Ending, model: Module) -> list[Value]:
+    """The model's weights, less any Values that the run's own model has cached since."""
+    weights = _weights_of(model)
+    is_same = id(model) == ending.model_id and set(weights).issuperset(ending.weights)
+    return ending.weights if is_same else weights
+
+
+def check_history(history: History, model: Module, *, latest: bool = False) -> None:
+    """Refuse the history of another model, and with `latest`, of this one before it changed.
+
+    A copy of the model, such as a loaded one, counts while it has the run's last weights.
+    """
+    if not isinstance(history, History):
+        raise TypeError(
+            f"history must be the History that fit returned, not {type(history).__name__}. After "
+            "a DivergenceError, pass its .history. For a loop of your own, pass "
+            "History(loss_function, lr, losses)."
+        )
+    if (ending := history.ending) is None:
+        return
+    weights = _counterparts(ending, model)
+    if np.array_equal(_data(weights), ending.data):
+        return
+    if list(map(id, weights)) != list(map(id, ending.weights)):
+        raise ValueError(
+            f"this history is of another model, which has {len(ending.weights)} weights"
+            + ("" if len(weights) == len(ending.weights) else f", but the model has {len(weights)}")
+            + ". Pass the history that fit returned for this model. If you have made the model "
+            "again since, by running its cell again, train it again too."
+        )
+    if latest:
+        raise ValueError(
+            "the model's weights have changed since the run that this history records. Pass the "
+            "history that its latest fit returned, or leave the history out."
+        )
+
+
 def snapshots_of(
-    history: History | None, epochs: Iterable[int] | None = None, most: int | None = None
-) -> dict[int, Array]:
-    """The snapshots at these epochs, or else up to `most` of those kept, from first to last."""
-    if history is None or not history.snapshots:
+    history: History | None,
+    model: Module,
+    epochs: Iterable[int] | None = None,
+    most: int | None = None,
+) -> tuple[list[Value], dict[int, Array]]:
+    """The model's weights, and their data at these epochs, or else at up to `most` of those kept.
+
+    Weights that were frozen in the run are among them, since they may have changed after it.
+    """
+    if history is None or (isinstance(history, History) and not history.snapshots):
         raise ValueError(
             "this needs a history with snapshots of the weights. "
             "Train with history = fit(..., snapshots=50), or list the epochs to keep."
         )
+    check_history(history, model)
+    snapshots = {e: np.asarray(history.snapshots[e]) for e in _chosen(history, epochs, most)}
+    if (ending := history.ending) is None or not ending.in_snapshots:
+        return model.parameters(), snapshots
+    for epoch, snapshot in snapshots.items():
+        snapshots[epoch] = ending.data.copy()
+        snapshots[epoch][[*ending.in_snapshots]] = snapshot[[*ending.in_snapshots.values()]]
+    return _counterparts(ending, model), snapshots
+
+
+def _chosen(history: History, epochs: Iterable[int] | None, most: int | None) -> list[int]:
     kept = sorted(history.snapshots)
     if epochs is None:
         places = np.linspace(0, len(kept) - 1, min(most or len(kept), len(kept)))
-        epochs = [kept[round(place)] for place in places]
+        return [kept[round(place)] for place in places]
     if not isinstance(epochs, Iterable):
         raise TypeError(f"epochs must list the epochs to show, as in epochs=[0, {epochs}]")
     wanted = list(epochs)
@@ -50,4 +139,8 @@ def snapshots_of(
             f"the history has no snapshot of epoch {min(set(wanted) - set(kept))}. "
             f"Train with fit(..., snapshots={wanted})."
         )
-    return {epoch: history.snapshots[epoch] for epoch in wanted}
+    return wanted
+
+
+def _data(weights: list[Value]) -> Array:
+    return np.array([weight.data for weight in weights])

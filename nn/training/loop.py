@@ -1,19 +1,22 @@
 """`fit`, the training loop."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from gradwalk.autograd.engine import Value
 from gradwalk.nn.losses import Loss, mse
 from gradwalk.nn.modules import Module, as_random
-from gradwalk.nn.optim import Adam, Optimizer
-from gradwalk.nn.parts import as_count, as_frames, check_weights
+from gradwalk.nn.optim import Adam, DivergenceError, Optimizer
+from gradwalk.nn.parts import Frame, as_count, as_frames, check_weights
 from gradwalk.nn.training.eager import Rows, Trainer
-from gradwalk.nn.training.history import History
+from gradwalk.nn.training.history import History, ending_of
 from gradwalk.nn.training.learner import Learner, learning_names
 from gradwalk.nn.training.progress import ProgressBar, advice_for
+from gradwalk.nn.training.scales import UnscaledDivergenceError, blame_on_data
 
 _ROWS_PER_BLOCK = 2**16  # short epochs are shuffled, and run, many at a time
 _BAR = "{l_bar}{bar}| {n:.12g}/{total} [{elapsed}<{remaining}, {rate_fmt}{postfix}]"
@@ -65,7 +68,8 @@ def fit(
         )
     advice = advice_for(backend, model, loss, optimizer)
     bar = ProgressBar(epochs, "epoch", progress, advice, bar_format=_BAR, miniters=0)
-    with learning_names(model, frames, optimizer), learner.training(), bar:
+    ending = _ending(learner, frames, parameters() if kept else [])
+    with ending, learning_names(model, frames, optimizer), learner.training(), bar:
         for orders in _orders(len(inputs), epochs, rng, kept):
             for losses in trainer.run(orders):
                 history.loss += losses
@@ -74,6 +78,20 @@ def fit(
                 trainer.store()
                 history.snapshots[len(history.loss)] = np.array([p.data for p in parameters()])
     return learner.finish()
+
+
+@contextmanager
+def _ending(learner: Learner, data: tuple[Frame, Frame], kept: list[Value]) -> Iterator[None]:
+    """Record how the run leaves the model, and if it diverges, whether the data is to blame."""
+    run, history = learner.eager, learner.history
+    try:
+        yield
+    except DivergenceError as error:
+        if cause := blame_on_data(run.model, *data, error.lr):
+            raise UnscaledDivergenceError(cause, error.step, error.lr, history) from error.__cause__
+        raise
+    finally:
+        history.ending = ending_of(run.model, kept, run.optimizer, learner.trainer.steps)
 
 
 def _orders(
@@ -93,7 +111,7 @@ def _orders(
 
 def _show(bar: Any, losses: list[float], part_of_epoch: float) -> None:
     if losses:
-        bar.set_postfix_str(f"loss {losses[-1]:.4g}", refresh=False)
+        bar.set_postfix_str(f"loss {losses[-1]:.4g} at epoch {len(losses) - 1}", refresh=False)
     bar.n = len(losses) + int(1000 * part_of_epoch) / 1000
     bar.update(0)  # redraws, if it is time to
 

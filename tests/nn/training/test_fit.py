@@ -143,3 +143,33 @@ def test_predictions_have_one_row_per_example_and_a_flat_list_is_one_feature():
 def test_a_loss_or_an_optimiser_given_by_name_gets_an_example(settings):
     with pytest.raises(TypeError, match=r"nn\.(mse|SGD)"):
         train(**settings)
+
+
+def divergence(X, y, widths=(4, 1), lr=0.05, model=None, **settings):
+    model = model or nn.MLP(2, widths, activation="leaky_relu", seed=0)
+    with pytest.raises(nn.DivergenceError) as caught:
+        train(X, y, model, optimizer=nn.SGD(model.parameters(), lr), epochs=5000, **settings)
+    return str(pickle.loads(pickle.dumps(caught.value)))
+
+
+@pytest.mark.parametrize("backend", ["eager", "compiled"])
+@pytest.mark.parametrize("widths", [[1], [4, 1]])
+def test_a_divergence_on_unscaled_inputs_leads_with_the_column(widths, backend):
+    message = divergence(np.multiply(X, [1, 1000]), Y, widths, backend=backend)
+    assert message.index("Column 1 of X runs from 0 to 3000") < message.index("rate")
+
+
+def test_a_divergence_on_huge_targets_leads_with_them_unless_the_model_is_linear():
+    message = divergence(X, np.multiply(Y, 1e6))
+    assert message.index("y runs from 0 to 1e+06") < message.index("rate")
+    assert "targets" not in divergence(X, np.multiply(Y, 1e6), [1], lr=0.5)
+
+
+def test_a_divergence_is_not_blamed_on_inputs_that_the_model_scales():
+    model = nn.Sequential(lambda x: [number / 1000 for number in x], nn.MLP(2, [1], seed=0))
+    assert "runs from" not in divergence(np.multiply(X, 1000), Y, lr=0.5, model=model)
+
+
+def test_the_progress_bar_numbers_epochs_as_the_history_does(capsys):
+    history = train(progress=True)
+    assert f"loss {history.loss[1]:.4g} at epoch 1" in capsys.readouterr().err
