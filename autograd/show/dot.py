@@ -13,6 +13,7 @@ from gradwalk.autograd.show.scene import Arrow, Box, Scene
 
 LINE, _PALE = "#7c8aa0", "#c3cbd7"
 _LIT = {"color": "#0f172a", "penwidth": "2"}
+_AT_FAULT = {"color": INK["fault"], "penwidth": "3"}
 _FONT = {"fontname": "Helvetica,Arial,sans-serif", "fontsize": "14"}
 
 
@@ -33,6 +34,7 @@ def to_dot(scene: Scene, texts: Texts, lit: Collection[Box] = ()) -> Picture:
         if box.cluster and box.cluster not in frames and (not plan or box.cluster in plan.frames):
             frames[box.cluster] = _frame(box.cluster, len(frames), plan)
         look = {"fillcolor": FILL[box.kind]} | (_LIT if box in lit else {})
+        look |= _AT_FAULT if any(cell.role == "fault" for row in text for cell in row) else {}
         look |= _box_place(box, plan) if plan else {}
         frames.get(box.cluster, picture).node(f"n{box.index}", _label(text), **look)
     for frame in frames.values():

@@ -12,10 +12,11 @@ from itertools import islice
 from pathlib import Path
 
 from gradwalk.autograd.core import as_float, undefined_gradient
-from gradwalk.autograd.engine import Constant, Value, chain_rule
+from gradwalk.autograd.engine import Constant, Value
 from gradwalk.autograd.show import paths as _paths
+from gradwalk.autograd.show.notes import for_explanation
 from gradwalk.autograd.show.player import Player
-from gradwalk.autograd.show.recording import Recording, is_parameter, record, walk
+from gradwalk.autograd.show.recording import Recording, is_parameter, record, root_of, walk
 from gradwalk.autograd.show.scene import TooLargeError, check_level
 from gradwalk.autograd.show.text import (
     by_number,
@@ -95,7 +96,7 @@ class Explanation:
         return list(self._steps())
 
     def _steps(self) -> Iterator[Step]:
-        originals = {copy: node for node, copy in self.recording.copies.items()}
+        originals = self.recording.originals()
         totals = {self.recording.root: 1.0}
         for node in reversed(self.recording.order):
             shares = []
@@ -110,9 +111,11 @@ class Explanation:
                 shares.append(Share(original, slope, amount, totals.get(source, 0.0), node, i))
             if type(node) is not Constant:
                 original = originals.get(node, node)
-                yield Step(original, node.label, node.data, node.grad, tuple(shares), node)
+                # As in `backward`, a NaN that a flat branch has stopped counts as 0.
+                grad = 0.0 if math.isnan(node.grad) and not self.recording.mirror else node.grad
+                yield Step(original, node.label, node.data, grad, tuple(shares), node)
 
-    def why(self, node: Value | str, paths: int = 8) -> _paths.Why:
+    def why(self, node: object, paths: int = 8) -> _paths.Why:
         """A node's gradient as a sum over paths: the largest `paths` of them, and the rest.
 
         >>> x = Value(3, label="x")
@@ -152,7 +155,7 @@ class Explanation:
         order = self.recording.order
         table = [["  input", "slope: rule = numbers", "grad × slope = share", "total"]]
         for step in islice((step for step in self._steps() if step.formula), _MOST_STEPS):
-            data, grad = number(step.data, _DIGITS), number(step.grad, _DIGITS)
+            data, grad = number(step.data, _DIGITS), number(step._copy.grad, _DIGITS)
             table.append([f"{equation(step.name, step.formula)} = {data}, grad {grad}"])
             table += [_row(step, share) for share in step.shares[:_MOST_SHARES]]
             table += [[f"  {line}"] for line in _more(len(step.shares) - _MOST_SHARES, "input")]
@@ -163,7 +166,8 @@ class Explanation:
             for leaf in leaves[:_MOST_LEAVES]
         ]
         lines += ["", *_aligned(table), *_more(len(leaves) - _MOST_LEAVES, "leaf node")]
-        return for_terminal(lines)
+        notes = for_explanation(self.recording)
+        return for_terminal([*lines, "", *notes] if notes else lines)
 
     def __repr__(self) -> str:
         nodes = counted(len(self.recording.order), "node")
@@ -171,7 +175,7 @@ class Explanation:
 
 
 def explain(
-    value: Value,
+    value: object,
     *,
     products: bool = False,
     level: str = "auto",
@@ -182,7 +186,8 @@ def explain(
 
     Print the result for a table, or display it in a notebook for the player. `products` and
     `level` are as in `draw`. With `exercise`, the player asks for each gradient before it shows
-    it. `lr` is the learning rate at which it first shows a parameter's update.
+    it. `lr` is the learning rate at which it first shows a parameter's update. `value` may
+    also be a node of another engine.
 
     >>> x = Value(3, label="x")
     >>> [(step.name, step.grad) for step in explain(x * x + 1).steps]
@@ -191,23 +196,18 @@ def explain(
     check_level(level)
     if not 0 <= as_float(lr) < math.inf:
         raise ValueError(f"lr must be a number, 0 or more and finite, not {lr!r}")
-    nodes = walk(value)
-    grads = chain_rule(nodes)
-
-    def grad_of(node: Value) -> float:
-        grad = grads.get(node, 0.0)
-        return 0.0 if math.isnan(grad) else grad  # as in `backward`: a flat branch stopped it
-
-    recording = record(nodes, grad_of, products)
-    for leaf in filter(is_parameter, nodes):
-        if math.isnan(grads.get(leaf, 0.0)):
+    root, mirror = root_of(value)
+    nodes = walk(root)
+    recording = record(nodes, products, mirror)
+    for leaf in () if mirror else filter(is_parameter, nodes):
+        if math.isnan(recording.copies[leaf].grad):
             raise undefined_gradient(nodes, leaf)
     return Explanation(recording, level, bool(exercise), float(lr))
 
 
 def _row(step: Step, share: Share) -> list[str]:
     slope, amount = share.slope or 0.0, number(share.amount, _DIGITS)
-    product = f"{number(step.grad, _DIGITS)} × {factor(slope, _DIGITS)} = {amount}"
+    product = f"{number(step._copy.grad, _DIGITS)} × {factor(slope, _DIGITS)} = {amount}"
     if share.slope is None or (not share.amount and not math.isfinite(slope)):
         product = "0: a flat branch blocks it"
     how = equation(share.rule, share.numbers, number(slope, _DIGITS))

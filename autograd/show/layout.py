@@ -34,25 +34,42 @@ class Picture(graphviz.Digraph):  # type: ignore[misc]
         content = _laid_out(self.source, given["engine"] or self.engine, format)
         return content.decode(given["encoding"]) if given["encoding"] else content
 
-    def render(self, *args: Any, **options: Any) -> Any:
-        """Write the source and the picture, and return the picture's path."""
-        if shutil.which("dot"):
-            return super().render(*args, **options)
+    def save(
+        self, filename: Any = None, directory: Any = None, *, skip_existing: bool | None = False
+    ) -> str:
+        """Write the source, and return its path. An earlier file stays until the new is whole."""
+        self.filename: Any = self.filename if filename is None else filename
+        self.directory: Any = self.directory if directory is None else directory
+        if not (skip_existing and Path(self.filepath).exists()):
+            _write(Path(self.filepath), self.source.encode(self.encoding))
+        return str(self.filepath)
+
+    def render(self, *args: Any, **options: Any) -> str:
+        """Write the source and the picture, each whole or not at all. Return the picture's path."""
         given = _by_name(super().render, args, options)
         outfile = given["outfile"] and Path(given["outfile"])
-        filename = given["filename"] or (outfile and outfile.with_suffix(".gv"))
-        format = given["format"] or (outfile and outfile.suffix[1:]) or self.format
-        source = Path(self.save(filename, directory=given["directory"]))
-        target = Path(self.directory, outfile) if outfile else Path(f"{source}.{format}")
+        filename = given["filename"] or (outfile.with_suffix(".gv") if outfile else self.filename)
+        source = Path(given["directory"] or self.directory, filename).expanduser()
+        format = (given["format"] or (outfile and outfile.suffix[1:]) or self.format).lower()
+        suffixes = [
+            given["formatter"] or self.formatter,
+            given["renderer"] or self.renderer,
+            format,
+        ]
+        target = Path(".".join([str(source), *filter(None, suffixes)]))
+        if outfile:  # as in graphviz, a `directory` that is given here is for the source alone
+            target = Path("" if given["directory"] else self.directory, outfile).expanduser()
         if given["raise_if_result_exists"] and target.exists():
             raise graphviz.FileExistsError(f"{target} exists. Remove it, or pick another name.")
         if target.resolve() == source.resolve() and not given["overwrite_source"]:
             raise ValueError(f"{target} would replace its own source. Pass overwrite_source=True.")
-        write_whole(target, self.pipe(format, engine=given["engine"]))
-        if given["cleanup"] and target.resolve() != source.resolve():
-            source.unlink()
-        if given["view"]:
-            graphviz.view(target)
+        passed_on = ("engine", "renderer", "formatter", "neato_no_op", "quiet")
+        content = self.pipe(format, **{name: given[name] for name in passed_on})
+        if not given["cleanup"]:
+            self.save(filename, given["directory"])
+        _write(target, content)
+        if given["view"] or given["quiet_view"]:
+            graphviz.view(target, quiet=given["quiet_view"])
         return str(target)
 
     def as_image(self) -> str:
@@ -78,6 +95,11 @@ def _by_name(method: Any, args: tuple[Any, ...], options: dict[str, Any]) -> dic
     bound = inspect.signature(method).bind(*args, **options)
     bound.apply_defaults()
     return bound.arguments
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.expanduser().parent.mkdir(parents=True, exist_ok=True)
+    write_whole(path, content)
 
 
 def _image(svg: str) -> str:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from gradwalk.autograd import ops
 from gradwalk.autograd.core import OPS
 from gradwalk.autograd.engine import Constant, Value
+from gradwalk.autograd.show.notes import for_explanation
 from gradwalk.autograd.show.recording import Recording
 from gradwalk.autograd.show.text import counted, derivative, factor, for_terminal, formula, number
 
@@ -127,7 +128,7 @@ class Why:
     count: int
     """The number of paths, listed or not, up to 10¹⁰⁰."""
     notes: list[str]
-    """In words, what makes a path's product zero or tiny."""
+    """In words, what makes a path's product zero or tiny, and why `.grad` differs if it does."""
 
     def heading(self, digits: int = 3) -> str:
         how = "along 1 path" if self.count == 1 else f"the sum over {_paths(self.count)}"
@@ -152,7 +153,7 @@ def _paths(count: int) -> str:
     return counted(count, "path") if count < _MOST_COUNTED else "10¹⁰⁰ or more paths"
 
 
-def why(recording: Recording, wanted: Value | str, keep: int) -> Why:
+def why(recording: Recording, wanted: object, keep: int) -> Why:
     """The account of one node's gradient, listing at most `keep` paths."""
     node = recording.find(wanted)
     if type(node) is Constant:
@@ -172,6 +173,7 @@ def account(recording: Recording, node: Value, ranking: Ranking, reach: int | No
         notes.append("The paths cancel: what some add, the others take away.")
     elif not largest and not notes and reach is None:
         notes.append("No slope is 0, but their product is too small for a float: it has vanished.")
+    notes += for_explanation(recording, node)
     title = derivative(recording.root, node)
     return Why(title, node.grad, paths, ranking.rest, ranking.count, notes)
 

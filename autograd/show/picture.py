@@ -1,28 +1,33 @@
 """`draw`: a graph as a picture."""
 
+import textwrap
 from collections.abc import Sequence
 
-from gradwalk.autograd.engine import Value
 from gradwalk.autograd.show import paths
-from gradwalk.autograd.show.cells import FILL, Cell, rows, slope_text, texts_of
+from gradwalk.autograd.show.cells import FILL, Cell, has_size, slope_text, texts_of
 from gradwalk.autograd.show.dot import LINE, inked, table, to_dot
 from gradwalk.autograd.show.layout import Picture
-from gradwalk.autograd.show.recording import record, walk
+from gradwalk.autograd.show.notes import for_picture
+from gradwalk.autograd.show.recording import record, root_of, walk
 from gradwalk.autograd.show.scene import Box, Scene, check_level, check_unfolded, compose
 from gradwalk.autograd.show.text import number
 
 _FEW = 20
+_LINE_LENGTH = 92
 
 
 def draw(
-    value: Value,
+    value: object,
     *,
     level: str = "auto",
     depth: int | None = None,
     products: bool = False,
-    why: Value | str | None = None,
+    why: object = None,
 ) -> Picture:
-    """A picture of how `value` was computed, with `.data` and `.grad` as they stand.
+    """A picture of how `value` was computed, with each node's data and gradient.
+
+    ∇ is always the derivative of `value`. Where `.grad` holds something else, the picture gives
+    both, and says why. It changes no `.grad`. `value` may also be a node of another engine.
 
     `level` gives a box to each "value", "neuron" or "layer"; by default it is the finest that can
     be read. `depth` keeps only that many operations before `value`. `products` opens each weighted
@@ -39,14 +44,14 @@ def draw(
         raise ValueError(
             "why needs every path, and depth would cut some. Leave out one of the two."
         )
-    nodes = walk(value, depth)
+    root, mirror = root_of(value)
+    nodes = walk(root, depth)
     check_unfolded(nodes, level)
-    recording = record(nodes, lambda node: node.grad, products)
+    recording = record(nodes, products, mirror)
     scene = compose(recording, level)
     answer = None if why is None else paths.why(recording, why, keep=3)
-    picture = to_dot(scene, texts_of(scene), _lit(scene, answer))
-    notes = [] if any(node.grad for node in nodes) else ["Call backward() to fill in each ∇."]
-    add_legend(picture, scene, _sum_of_paths(answer) if answer else [], notes)
+    picture = to_dot(scene, texts_of(scene, recording.audit), _lit(scene, answer))
+    add_legend(picture, scene, _sum_of_paths(answer) if answer else [], for_picture(recording))
     return picture
 
 
@@ -70,7 +75,9 @@ def add_legend(
     if said and len(scene.boxes) > _FEW:  # a wide picture has room for the legend on one line
         keys, said = [*keys, f"<td>{inked(Cell('note', f' ·  {said}'))}</td>"], ""
     lines.append(f"<td>{table([''.join(keys)], spacing=5)}</td>")
-    lines += [f"<td>{inked(Cell('note', line))}</td>" for line in [said, *notes] if line]
+    length = _LINE_LENGTH * (2 if len(scene.boxes) > _FEW else 1)
+    wrapped = [line for note in notes for line in textwrap.wrap(note, length)]
+    lines += [f"<td>{inked(Cell('note', line))}</td>" for line in [said, *wrapped] if line]
     picture.attr(label=f"<{table(lines, spacing=3)}>")
 
 
@@ -79,9 +86,7 @@ def remarks(scene: Scene) -> list[str]:
     found = {
         "number on an arrow: slope": any(slope_text(arrow, scene) for arrow in scene.arrows),
         "dashed: no gradient flows": any(arrow.is_dead for arrow in scene.arrows),
-        "‖∇‖: length of the parameters' gradient": any(
-            rows(box)[-1][0].role == "size" for box in scene.boxes
-        ),
+        "‖∇‖: length of the parameters' gradient": any(map(has_size, scene.boxes)),
         f"one box per {scene.level}": scene.level != "value",
     }
     return [remark for remark, applies in found.items() if applies]
@@ -102,6 +107,5 @@ def _sum_of_paths(answer: paths.Why) -> list[str]:
     products = [path.describe()[1] for path in answer.paths]
     if answer.count == 1:
         return [f"{answer.title} = {products[0]}"]
-    total = number(sum(path.product for path in answer.paths) + answer.rest)
-    heading = f"{answer.title} = {total}, the sum of"
+    heading = f"{answer.title} = {number(answer.total)}, the sum of"
     return [heading, *products, *filter(None, [answer.others()])]

@@ -6,31 +6,42 @@ Pictures and explanations read only the copy, so later edits to `.data` cannot l
 import itertools
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from gradwalk.autograd.core import OPS
-from gradwalk.autograd.engine import Constant, Value, make_node, topological_order
+from gradwalk.autograd.engine import Constant, Value, chain_rule, make_node, topological_order
+from gradwalk.autograd.show.audit import Audit, audit
+from gradwalk.autograd.show.foreign import Mirror, is_foreign, mirror_of
 from gradwalk.autograd.show.text import number, printable, subscript
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recording:
-    """Copied nodes, each after its inputs. A copy's label is its name, and its grad is filled in.
+    """Copied nodes, each after its inputs. A copy's label is its name.
 
-    Where a depth limit cut the graph, the copy has an `op` but no `inputs`.
+    A copy's grad is the root's derivative with respect to it, and NaN where there is none. What
+    the original's `.grad` held is in `audit`. Where a depth limit cut the graph, the copy has
+    an `op` but no `inputs`.
     """
 
     order: list[Value]
     copies: dict[Value, Value]  # by original
     labels: dict[Value, str]  # what each copy in a group was called before it got its name
-    frozen: set[Value]  # the copies of frozen weights
+    audit: Audit
+    mirror: Mirror | None  # for another engine's graph, whose nodes the originals stand in for
 
     @property
     def root(self) -> Value:
         return self.order[-1]
 
-    def find(self, wanted: Value | str) -> Value:
+    def originals(self) -> dict[Value, Any]:
+        """The user's own node for each copy."""
+        theirs = self.mirror.theirs if self.mirror else {}
+        return {copy: theirs.get(node, node) for node, copy in self.copies.items()}
+
+    def find(self, wanted: object) -> Value:
         """The copy of a node, given the node or its name. `w12` will do for w₁₂."""
         if isinstance(wanted, str):
             found = [node for node in self.order if node.label == printable(wanted)]
@@ -44,15 +55,21 @@ class Recording:
                     f"as the picture shows it, such as {names}."
                 )
             return found[0]
-        if not isinstance(wanted, Value):
+        if not isinstance(wanted, Value) and not is_foreign(wanted):
             raise TypeError(f"expected a Value or its name, but got {type(wanted).__name__}")
-        if wanted in self.copies:
-            return self.copies[wanted]
-        if wanted in self.order:  # one of the products that a weighted sum was opened into
-            return wanted
+        node = self.mirror.find(wanted) if self.mirror else wanted
+        if isinstance(node, Value) and node in self.copies:
+            return self.copies[node]
+        if isinstance(node, Value) and node in self.order:  # a product of an opened weighted sum
+            return node
+        name, root = (
+            wanted.describe() if isinstance(wanted, Value) else "this node",
+            self.root.label,
+        )
         raise ValueError(
-            f"{wanted.describe()} is not in the graph of {self.root.label}. Pass a Value that went "
-            "into it; .data, detach() and no_grad() cut the graph."
+            f"{name} is not in the graph of {root}. If you made it again after {root} was "
+            "computed, as by running its cell again, run the later cells again too. Otherwise pass "
+            "a Value that went into it; .data, detach() and no_grad() cut the graph."
         )
 
 
@@ -65,13 +82,22 @@ def is_parameter(node: Value) -> bool:
     return node.op is None and type(node) is not Constant
 
 
+def root_of(value: object) -> tuple[Value, Mirror | None]:
+    """The node to show: the value itself, or the root of its mirror if it is another engine's."""
+    if isinstance(value, Value):
+        return value, None
+    if is_foreign(value):
+        mirror = mirror_of(value)
+        return mirror.root, mirror
+    raise TypeError(
+        f"expected one Value, such as a loss, but got {type(value).__name__}. Pick one of several "
+        "outputs or combine them with total(), and do not take .data first. A node of another "
+        "engine needs .data, .grad, and its inputs in _prev or _children."
+    )
+
+
 def walk(root: Value, depth: int | None = None) -> list[Value]:
     """The nodes at most `depth` operations before `root`, constants too, each after its inputs."""
-    if not isinstance(root, Value):
-        raise TypeError(
-            f"expected one Value, such as a loss, but got {type(root).__name__}. Pick one of "
-            "several outputs or combine them with total(), and do not take .data first."
-        )
     if depth is None:
         return _with_constants(topological_order(root))
     if not hasattr(depth, "__index__") or depth < 0:
@@ -95,23 +121,26 @@ def _with_constants(order: list[Value]) -> list[Value]:
     return list(nodes)
 
 
-def record(nodes: list[Value], grad_of: Callable[[Value], float], products: bool) -> Recording:
+def record(nodes: list[Value], products: bool, mirror: Mirror | None) -> Recording:
     """Copy the nodes from `walk`. With `products`, each weighted sum gets a node per product."""
+    whole = topological_order(nodes[-1])  # a gradient may come by way of nodes beyond the depth
+    grads = chain_rule(whole)
     copies: dict[Value, Value] = {}
     for node in nodes:
         # The copy of a frozen weight is not frozen, so that it can hold a grad.
         copy = make_node(node.data, node.op, kind=Constant if node.is_constant else Value)
         if node.inputs and all(map(copies.__contains__, node.inputs)):
-            _refuse_stale(node)
+            if not mirror:  # which has no slopes where its data does not follow from its inputs
+                _refuse_stale(node)
             copy.inputs, copy.slopes = tuple([copies[x] for x in node.inputs]), node.slopes
-        copy.label, copy.group, copy.grad = node.label, node.group, grad_of(node)
+        copy.label, copy.group, copy.grad = node.label, node.group, grads.get(node, 0.0)
         copies[node] = copy
     order = list(copies.values())
     labels = {node: node.label for node in order if node.group}
     _name(order)
     if products:
         order = [part for node in order for part in _opened(node)]
-    return Recording(order, copies, labels, {copies[node] for node in nodes if node.is_frozen})
+    return Recording(order, copies, labels, audit(whole, grads, mirror).of_copies(copies), mirror)
 
 
 def _refuse_stale(node: Value) -> None:

@@ -19,6 +19,21 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udf
 _SLOT = re.compile(r"\$(out|\d+)")
 
 
+class _Unknown(float):
+    """A NaN that stays itself through + and ×, and so marks all that is computed from it."""
+
+    def __add__(self, other: float) -> float:
+        return self
+
+    __radd__ = __mul__ = __rmul__ = __add__
+
+    def __reduce__(self) -> str:
+        return "UNKNOWN"
+
+
+UNKNOWN = _Unknown("nan")  # the slope of an operation that we cannot identify
+
+
 @lru_cache(maxsize=1024)
 def number(x: float, digits: int = 3) -> str:
     """`x` to some significant digits. Trailing zeros stay only where they show a rounding.
@@ -26,6 +41,8 @@ def number(x: float, digits: int = 3) -> str:
     >>> number(0.5), number(0.9999), number(-1234.5), number(1.5e-7)
     ('0.5', '1.00', '−1234', '1.5e−7')
     """
+    if x is UNKNOWN:
+        return "?"
     if not math.isfinite(x):
         return "undefined" if math.isnan(x) else "∞" if x > 0 else "−∞"
     text = f"{x + 0.0:.{digits}g}"
@@ -34,6 +51,16 @@ def number(x: float, digits: int = 3) -> str:
     elif not math.isclose(float(text), x, rel_tol=1e-14):
         text = f"{x:#.{digits}g}".rstrip(".")
     return re.sub(r"e\+?(-?)0*", r"e\1", text).replace("-", "−")
+
+
+def told_apart(a: float, b: float) -> tuple[str, str]:
+    """Two numbers, with more than three digits if it takes more to show that they differ.
+
+    >>> told_apart(72.001, 72)
+    ('72.001', '72')
+    """
+    digits = next((n for n in range(3, 17) if f"{a:.{n}g}" != f"{b:.{n}g}"), 3)
+    return number(a, digits), number(b, digits)
 
 
 def factor(x: float, digits: int = 3) -> str:

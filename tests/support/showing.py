@@ -70,3 +70,10 @@ def parts(svg, kind):
 
 def boxes(svg):
     return [texts(node) for node in parts(svg, "node")]
+
+
+def seen(picture):
+    """The lines of each box after its first, by the box's name, and the legend as one text."""
+    svg = parsed(picture)
+    legend = " ".join(text.text.strip() for text in svg.findall(f"{SVG}g/{SVG}text"))
+    return {box[0].split(" = ")[0]: box[1:] for box in boxes(svg)}, legend

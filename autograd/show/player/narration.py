@@ -7,6 +7,7 @@ from typing import Any
 from gradwalk.autograd.engine import Constant, Value, chain_rule
 from gradwalk.autograd.show import paths
 from gradwalk.autograd.show.cells import grad_cell, size
+from gradwalk.autograd.show.notes import for_explanation
 from gradwalk.autograd.show.recording import Recording, is_parameter
 from gradwalk.autograd.show.scene import Arrow, Box, Scene, parameters_in
 from gradwalk.autograd.show.text import (
@@ -27,7 +28,7 @@ _MOST_TERMS = 6
 _PATHS, _MEMBERS, _REACH = 4, 5, 50  # of the paths: how many, for how many parameters, how far
 
 
-def steps(scene: Scene) -> list[Json]:
+def steps(recording: Recording, scene: Scene) -> list[Json]:
     """The forward pass and then the backward pass.
 
     A step has a `phase`, a caption (`words`, `math`, `rule`) and the `boxes` and `arrows` that it
@@ -42,13 +43,17 @@ def steps(scene: Scene) -> list[Json]:
     }
     forward = [_forward(box) for box in scene.boxes if any(node.op for node in box.nodes)]
     root = scene.boxes[-1].nodes[-1]
-    end = {
+    end: Json = {
         "phase": "done",
         "words": "One backward pass has found every gradient.",
         "math": f"{root.label} = {number(root.data)}",
         "rule": f"To lower {root.label}, raise each parameter whose gradient is negative, and "
         "lower each whose gradient is positive. Click a box to see where its gradient comes from.",
     }
+    if notes := for_explanation(recording):
+        fault = recording.audit.fault
+        end["words"], end["rule"] = notes[0], " ".join(notes[1:])
+        end["boxes"] = [scene.box_of[fault.node].index] if fault else []
     return [start, *forward, *_Backward(scene).steps(), end]
 
 
@@ -129,6 +134,8 @@ class _Backward:
         (node, position), slope = arrow.edges[0], number(arrow.slope)
         local, cause = derivative(user, source), ""
         if node is user and len(arrow.edges) == 1:
+            if uses > 1:  # the whole derivative may also count other ways from source to user
+                local = f"{local} along this arrow"
             sides = [local, rule(node, position), rule(node, position, by_number()), slope]
             cause = paths.cause(node, position)
         else:
@@ -143,7 +150,7 @@ class _Backward:
             )
             wanted = f"contribution {count} to {wanted}"
         step["words"] = cause if cause and uses == 1 else words
-        step["math"] = _product(user.grad, arrow.slope, "contribution" if uses > 1 else wanted)
+        step["math"] = _product(user, arrow.slope, source, "contribution" if uses > 1 else wanted)
         step["rule"] = f"slope: {equation(*sides)}"
         if math.isfinite(answer := user.grad * arrow.slope):
             step["quiz"] = {
@@ -201,7 +208,7 @@ class _Backward:
         slopes = chain_rule(box.nodes)
         top = max(takers, key=lambda node: abs(slopes.get(node, 0.0)))
         step["words"] += f" The largest share goes to {top.label}."
-        step["math"] = _product(box.face.grad, slopes.get(top, 0.0), "contribution")
+        step["math"] = _product(box.face, slopes.get(top, 0.0), top, "contribution")
         step["rule"] = f"slope: {derivative(box.face, top)} = {number(slopes.get(top, 0.0))}"
         return step
 
@@ -211,15 +218,21 @@ def _short(x: float) -> float:
     return float(f"{x:.6g}")
 
 
+def _is_stopped(user: Value, slope: float, source: Value) -> bool:
+    """Whether this product is undefined only because a flat branch counts as 0 in it."""
+    return math.isnan(user.grad * slope) and not math.isnan(source.grad)
+
+
 def _amount(arrow: Arrow) -> float:
-    """What flows back along an arrow. 0 × ∞ is here only where a flat branch stops it."""
-    shares = (node.grad * (node.slopes[i] or 0.0) for node, i in arrow.edges)
-    return sum(share for share in shares if not math.isnan(share))
+    """What flows back along an arrow."""
+    edges = ((node, node.slopes[i] or 0.0, node.inputs[i]) for node, i in arrow.edges)
+    return sum(user.grad * slope for user, slope, x in edges if not _is_stopped(user, slope, x))
 
 
-def _product(grad: float, slope: float, result: str) -> list[list[str]] | str:
+def _product(user: Value, slope: float, source: Value, result: str) -> list[list[str]] | str:
     """Gradient × slope = result, as terms with what to write under each."""
-    if math.isnan(grad * slope):
+    grad = user.grad
+    if _is_stopped(user, slope, source):
         return f"A flat branch stops the gradient here, so {result} is 0."
     return [
         [number(grad), "incoming gradient"],
@@ -246,7 +259,8 @@ def answers(recording: Recording, scene: Scene, brief: bool) -> list[list[Json]]
 
 def _answer(recording: Recording, node: Value, ranking: paths.Ranking) -> Json:
     why = paths.account(recording, node, ranking, _REACH)
-    frozen = f"{node.label} is frozen, so training leaves it." if node in recording.frozen else ""
+    is_frozen = node in recording.audit.frozen
+    frozen = f"{node.label} is frozen, so training leaves it." if is_frozen else ""
     answer = {
         "name": node.label,
         "heading": why.heading(),

@@ -16,6 +16,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from gradwalk.autograd.core import write_whole
 from gradwalk.autograd.show.cells import FILL, GRAD_ROLES, INK, Texts, texts_of
 from gradwalk.autograd.show.dot import is_pale, to_dot
 from gradwalk.autograd.show.grid import width_of
@@ -80,7 +81,7 @@ class Player:
                 "For a picture, use draw(value).render(...)."
             )
         target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_text(self.page(), encoding="utf-8")
+        write_whole(target, self.page().encode())
         return target
 
     def embedded(self) -> str:
@@ -142,7 +143,7 @@ def _frame(recording: Recording, scene: Scene, texts: Texts, brief: bool) -> Jso
         "boxes": texts.boxes,
         "slopes": texts.arrows,
         "dead": [arrow.index for arrow in scene.arrows if arrow.is_dead],
-        "steps": narration.steps(scene),
+        "steps": narration.steps(recording, scene),
         "answers": narration.answers(recording, scene, brief),
     }
 

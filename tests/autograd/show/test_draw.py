@@ -20,6 +20,7 @@ from showing import (
 from gradwalk import autograd as ag
 from gradwalk import nn
 from gradwalk.autograd import Op, Value, draw, explain
+from gradwalk.autograd.show import Picture
 
 
 @pytest.fixture(params=["dot", "pygraphviz"])
@@ -103,6 +104,47 @@ def test_it_renders_files_and_prints_nothing(either_graphviz, tmp_path, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.parametrize("name", ["y.svg", "y.gv"])
+def test_a_failed_write_leaves_the_earlier_file_whole(either_graphviz, tmp_path, full_disk, name):
+    picture, path = draw(xor_loss()), tmp_path / name
+    path.write_text("earlier")
+    with pytest.raises(OSError, match="No space"):
+        picture.save(path) if name == "y.gv" else picture.render(outfile=path, cleanup=True)
+    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "earlier")
+
+
+def test_a_failed_layout_changes_no_file(either_graphviz, tmp_path):
+    picture = draw(xor_loss())
+    picture.render(tmp_path / "y", format="svg")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    picture.body.append("not -> -> dot")
+    with pytest.raises((RuntimeError, graphviz.CalledProcessError)):
+        picture.render(tmp_path / "y", format="svg", quiet=True)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"filename": "a", "directory": "new/folder", "format": "png"},
+        {"outfile": "new/b.svg"},
+        {"outfile": "b.svg", "filename": "c.gv", "directory": "d", "cleanup": True},
+        {"filename": "a", "format": "svg", "renderer": "cairo"},
+    ],
+)
+def test_files_get_the_names_that_graphviz_gives_them(options, tmp_path, monkeypatch):
+    require("dot")
+    found = []
+    for kind in (graphviz.Digraph, Picture):
+        folder = tmp_path / kind.__name__
+        folder.mkdir()
+        monkeypatch.chdir(folder)
+        path = kind("g").render(**options)
+        found.append((path, {x.relative_to(folder) for x in folder.rglob("*.*")}))
+    assert found[0] == found[1]
+
+
 def test_a_user_can_add_to_the_picture_or_hand_it_to_dot(either_graphviz):
     picture = draw(xor_loss())
     picture.node("note", "look here")
@@ -132,15 +174,6 @@ def test_signs_have_their_colours_and_dead_arrows_are_dashed():
     assert colours["∇ 1"] == colours["positive"] != colours["negative"] == colours["∇ −2"]
     dashed = [e for e in parts(svg, "edge") if e.find(SVG + "path").get("stroke-dasharray")]
     assert list(map(texts, dashed)) == [["0"]]
-
-
-def test_grads_are_shown_as_they_stand():
-    x = Value(3, "x")
-    y = x * x
-    assert "Call backward()" in draw(y).source
-    assert x.grad == 0
-    y.backward()
-    assert ["x = 3", "∇ 12"] in boxes(drawn(y))
 
 
 def test_a_stale_graph_is_refused():

@@ -174,6 +174,14 @@ def test_saving_will_not_put_a_page_under_another_kind_of_name(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_failed_save_leaves_the_earlier_page_whole(tmp_path, full_disk):
+    path = tmp_path / "story.html"
+    path.write_text("earlier")
+    with pytest.raises(OSError, match="No space"):
+        explain(xor_loss()).save(path)
+    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "earlier")
+
+
 def test_a_frozen_weight_is_explained_with_the_gradient_that_it_would_get():
     model = xor_net()
     weight = model.layers[0].neurons[0].w[1]

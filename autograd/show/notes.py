@@ -1,0 +1,140 @@
+"""What is said of grads that are not the root's derivative: what they are, why, and the remedy."""
+
+import math
+
+from gradwalk.autograd.engine import Value
+from gradwalk.autograd.show.audit import Fault, State
+from gradwalk.autograd.show.recording import Recording, is_parameter
+from gradwalk.autograd.show.text import UNKNOWN, derivative, equation, formula, number, told_apart
+
+_RESET = "To reset, set each leaf's .grad to 0 or call zero_grad(), and then call backward() once."
+_RESET_THEIRS = "If backward() has run before, set every node's .grad to 0 and call it once more."
+
+
+def for_picture(recording: Recording) -> list[str]:
+    """Sentences for a picture, which shows `.grad` whatever it holds."""
+    audit = recording.audit
+    notes = _on_held(recording, None)
+    if audit.state is not State.EMPTY and any(node in audit.held for node in audit.frozen):
+        notes.append("A frozen weight's .grad stays 0. Its ∇ is the gradient that it would get.")
+    return notes + _on_slopes(recording)
+
+
+def for_explanation(recording: Recording, node: Value | None = None) -> list[str]:
+    """Sentences on all nodes or on one. An explanation runs its own pass, so it needs no other."""
+    audit = recording.audit
+    has_run = audit.state not in (State.EMPTY, State.LEFT_OVER, State.UNFINISHED)
+    is_at_fault = audit.fault is not None and audit.fault.node is node
+    applies = has_run and (node is None or is_at_fault or audit.is_amiss(node))
+    notes = _on_held(recording, node) if applies else []
+    return notes + (_on_slopes(recording) if node is None or math.isnan(node.grad) else [])
+
+
+def _on_held(recording: Recording, node: Value | None) -> list[str]:
+    """Why `.grad` differs, with `node` or a telling one as the example."""
+    audit, root = recording.audit, recording.root
+    if audit.state is State.EMPTY:
+        seed = f"If you have called it, it never set {root.label}.grad to 1."
+        start = "Every .grad is still 0. Call backward() to fill in each ∇."
+        return [start, seed] if recording.mirror else [start]
+    if audit.fault:
+        other = [_both(recording, node)] if node is not None and audit.is_amiss(node) else []
+        return other * (node is not audit.fault.node) + _on_fault(recording, audit.fault)
+    amiss = list(filter(audit.is_amiss, recording.order)) if node is None else [node]
+    if not amiss:
+        return []
+    filled = [x for x in amiss if audit.held[x]] or amiss
+    match audit.state:
+        case State.UNFINISHED:
+            return [
+                "A grey ∇ is not in .grad yet: the backward pass has not finished with that node, "
+                "or its .grad was reset afterwards.",
+                "Carry on with the pass by hand, or set every .grad to 0 and call backward().",
+            ]
+        case State.LEFT_OVER:
+            return [
+                f"No backward pass has started at {root.label}, so each ∇ was worked out here.",
+                "Each .grad that is not 0 is left from an earlier pass. On a leaf it will pile up, "
+                "since backward() adds to it.",
+                _RESET,
+            ]
+        case State.PILED_UP:
+            leaf = next(filter(is_parameter, filled), filled[0])
+            extra = number(audit.held[leaf] - leaf.grad)
+            return [
+                _both(recording, leaf),
+                f"The other {extra} has piled up, unless you set it by hand: each backward() adds to "
+                "a leaf's .grad, whichever node it starts at.",
+                _RESET,
+            ]
+        case State.OTHER_PASS:
+            return [
+                _both(recording, filled[-1]),
+                "The last backward pass started at another node, or a .grad was changed by hand, "
+                "as by calling _backward() twice.",
+                _RESET,
+            ]
+        case State.KINK:
+            return [
+                _both(recording, amiss[-1]),
+                "That is no fault: a kink, such as ReLU's at 0, has no slope, and engines differ "
+                "in which they take.",
+            ]
+    return [_both(recording, amiss[-1]), "The grads first go wrong beyond this picture's depth."]
+
+
+def _both(recording: Recording, node: Value) -> str:
+    held, true = told_apart(recording.audit.held[node], node.grad)
+    return f"{node.label}.grad is {held}, but {derivative(recording.root, node)} is {true}."
+
+
+def _on_fault(recording: Recording, fault: Fault) -> list[str]:
+    node, grad = fault.node, recording.audit.held[fault.node]
+    name, (held, expected) = node.label, told_apart(grad, fault.expected)
+    first = (
+        f"The grads first go wrong at {name}: its .grad is {held}, but the chain rule "
+        f"gives {expected}."
+    )
+    if node is recording.root:
+        cause = (
+            f"Either the last backward pass did not start at {name}, or it did not start with 1."
+        )
+        return [first, cause, _RESET_THEIRS]
+    users = [equation(x.label, formula(x)) for x in recording.order if node in x.inputs]
+    where = "; ".join(users[:3] + ["…"] * (len(users) > 3))
+    look = f"Look at how the gradient is passed back from {where}."
+    if fault.is_partial and grad:
+        cause = (
+            "A share is missing: look for = in place of +=, or a pass out of order or unfinished."
+        )
+        return [first, cause, look]
+    if fault.is_partial:
+        cause = (
+            "It got nothing: the pass is unfinished or out of order, or a rule passed nothing on."
+        )
+        return [first, cause, look]
+    return [first, look, f"Or grads have piled up from several passes. {_RESET_THEIRS}"]
+
+
+def _on_slopes(recording: Recording) -> list[str]:
+    """Where the chain rule itself has no answer."""
+    notes, order = [], recording.order
+    unknown = [node for node in order if any(slope is UNKNOWN for slope in node.slopes)]
+    if unknown:
+        notes += [
+            f"{equation(unknown[-1].label, formula(unknown[-1]))} is not identified, so it has no "
+            "slopes, and each gradient that depends on them is unknown (?).",
+            "Either gradwalk does not know the operation or the order of its inputs, or a .data "
+            "has changed since the forward pass.",
+        ]
+    undefined = [node for node in order if math.isnan(node.grad) and node.grad is not UNKNOWN]
+    if undefined:
+        notes.append(
+            f"{derivative(recording.root, undefined[-1])} is undefined at this point: the chain "
+            "rule meets a missing slope, 0 × ∞ or ∞ − ∞."
+        )
+    if recording.mirror and recording.mirror.has_stored_slopes:
+        notes.append(
+            "Slopes other than those of + and × are the engine's own, and are not checked."
+        )
+    return notes
