@@ -47,15 +47,15 @@ def _on_held(recording: Recording, node: Value | None) -> list[str]:
     match audit.state:
         case State.UNFINISHED:
             return [
-                "A grey ∇ is not in .grad yet: the backward pass has not finished with that node, "
-                "or its .grad was reset afterwards.",
+                "A grey ∇ is not in .grad yet.",
+                "The backward pass has not finished with that node, or its .grad was reset since.",
                 "Carry on with the pass by hand, or set every .grad to 0 and call backward().",
             ]
         case State.LEFT_OVER:
             return [
                 f"No backward pass has started at {root.label}, so each ∇ was worked out here.",
-                "Each .grad that is not 0 is left from an earlier pass. On a leaf it will pile up, "
-                "since backward() adds to it.",
+                "Each .grad that is not 0 is left from an earlier pass.",
+                "On a leaf it will pile up, since backward() adds to what is there.",
                 _RESET,
             ]
         case State.PILED_UP:
@@ -63,8 +63,8 @@ def _on_held(recording: Recording, node: Value | None) -> list[str]:
             extra = number(audit.held[leaf] - leaf.grad)
             return [
                 _both(recording, leaf),
-                f"The other {extra} has piled up, unless you set it by hand: each backward() adds to "
-                "a leaf's .grad, whichever node it starts at.",
+                f"The other {extra} has piled up from other backward passes, or was set by hand.",
+                "Each backward() adds to a leaf's .grad, whichever node it starts at.",
                 _RESET,
             ]
         case State.OTHER_PASS:

@@ -133,7 +133,8 @@ def record(nodes: list[Value], products: bool, mirror: Mirror | None) -> Recordi
             if not mirror:  # which has no slopes where its data does not follow from its inputs
                 _refuse_stale(node)
             copy.inputs, copy.slopes = tuple([copies[x] for x in node.inputs]), node.slopes
-        copy.label, copy.group, copy.grad = node.label, node.group, grads.get(node, 0.0)
+        copy.label, copy.group = node.label, node.group
+        copy.grad = 0.0 if node.is_constant else grads.get(node, 0.0)
         copies[node] = copy
     order = list(copies.values())
     labels = {node: node.label for node in order if node.group}

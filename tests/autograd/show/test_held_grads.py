@@ -30,7 +30,9 @@ def lesson(a=None, b=None):
 def test_one_pass_needs_no_remark():
     *_, L = lesson()
     L.backward()
-    assert ".grad" not in draw(L).source + str(explain(L)) + str(explain(L).why("a"))
+    assert ".grad" not in draw(L).source + str(explain(L).why("a"))
+    assert seen(draw(L))[1].endswith("number on an arrow: slope")
+    assert str(explain(L)).splitlines()[-1].split() == ["b", "-3", "-96"]
 
 
 def test_before_any_pass_no_box_claims_a_derivative():
