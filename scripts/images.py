@@ -30,7 +30,16 @@ def xor_net():
 
 def picture(name, loss, **options):
     loss.backward()
-    (IMAGES / f"{name}.svg").write_bytes(ag.draw(loss, **options).pipe(format="svg"))
+    ag.draw(loss, **options).render(outfile=IMAGES / f"{name}.svg", cleanup=True)
+
+
+def piled_up():
+    a, b = ag.Value(4, "a"), ag.Value(-3, "b")
+    c = a * b
+    L = c**2
+    c.label, L.label = "c", "L"
+    L.backward()
+    picture("piled", L)
 
 
 def film(page):
@@ -66,4 +75,5 @@ if __name__ == "__main__":
     picture("xor", nn.mse(xor_net()([0, 1]), 1), why="w12")
     model, (X, y) = xor_net(), nn.datasets.xor()
     picture("batch", ag.mean(nn.mse(model(x), t) for x, t in zip(X, y, strict=True)))
+    piled_up()
     animation(ag.explain(nn.mse(xor_net()([0, 1]), 1), lr=1))

@@ -40,6 +40,7 @@ class Fault(NamedTuple):
     node: Value
     expected: float
     is_partial: bool  # whether it holds just some of its shares, or none
+    users: list[Value]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,8 +56,11 @@ class Audit:
         """The same findings, for the copies of some or all of the nodes."""
         held = {copies[node]: grad for node, grad in self.held.items() if node in copies}
         frozen = {copies[node] for node in self.frozen if node in copies}
-        fault = self.fault if self.fault and self.fault.node in copies else None
-        return Audit(self.state, held, frozen, fault and fault._replace(node=copies[fault.node]))
+        fault = None
+        if self.fault and self.fault.node in copies:
+            users = [copies[user] for user in dict.fromkeys(self.fault.users) if user in copies]
+            fault = self.fault._replace(node=copies[self.fault.node], users=users)
+        return Audit(self.state, held, frozen, fault)
 
     def is_amiss(self, node: Value) -> bool:
         """Whether this copy's `.grad` is something else than a backward pass would leave there."""
@@ -75,7 +79,7 @@ def audit(order: list[Value], grads: Mapping[Value, float], mirror: Mirror | Non
 
     ledger = _Ledger(order, grads, held, mirror.precision if mirror else _PRECISION)
     wrong = [node for node in ledger.wrong if node not in frozen]
-    # Where the derivative is undefined, `backward` leaves a 0 that stands for no number.
+    # With no derivative to compare it to, a `.grad` is shown, but not the 0 that stands for none.
     unchecked = [x for x, g in grads.items() if g is UNKNOWN or (math.isnan(g) and held.get(x))]
     shown = {node: held[node] for node in (*ledger.wrong, *unchecked) if node in held}
     found = Audit(State.RIGHT, shown, frozen)
@@ -85,7 +89,7 @@ def audit(order: list[Value], grads: Mapping[Value, float], mirror: Mirror | Non
         first = next((node for node in ledger.sources if not ledger.feeds_a_kink(node)), None)
         if first is None:
             return replace(found, state=State.KINK)
-        fault = Fault(first, ledger.expected(first), ledger.is_partial(first))
+        fault = Fault(first, ledger.expected(first), ledger.is_partial(first), ledger.users[first])
         return replace(found, state=State.FAULTY, fault=fault)
     # Twice the gradient can also be the sum of some shares, as in 2 × (6 − 3) = 6.
     leaves = [x for x in order if not x.inputs and grads.get(x) and x in held and x not in frozen]
@@ -145,6 +149,8 @@ class _Ledger:
 
     def is_partial(self, node: Value) -> bool:
         """Whether its grad is the sum of some of its shares."""
+        if not self.held[node]:
+            return True
         shares, sums = list(filter(None, self.shares[node])), [0.0]
         for share in shares:
             sums += [x + share for x in (sums if len(shares) <= _MOST_SHARES else sums[-1:])]

@@ -24,10 +24,13 @@ def for_explanation(recording: Recording, node: Value | None = None) -> list[str
     """Sentences on all nodes or on one. An explanation runs its own pass, so it needs no other."""
     audit = recording.audit
     has_run = audit.state not in (State.EMPTY, State.LEFT_OVER, State.UNFINISHED)
+    if node is None:
+        return (_on_held(recording, None) if has_run else []) + _on_slopes(recording)
     is_at_fault = audit.fault is not None and audit.fault.node is node
-    applies = has_run and (node is None or is_at_fault or audit.is_amiss(node))
-    notes = _on_held(recording, node) if applies else []
-    return notes + (_on_slopes(recording) if node is None or math.isnan(node.grad) else [])
+    notes = _on_held(recording, node) if has_run and (is_at_fault or audit.is_amiss(node)) else []
+    if node.grad is UNKNOWN:
+        notes.append("A path runs through an operation that is not identified, and has no slopes.")
+    return notes
 
 
 def _on_held(recording: Recording, node: Value | None) -> list[str]:
@@ -38,8 +41,9 @@ def _on_held(recording: Recording, node: Value | None) -> list[str]:
         start = "Every .grad is still 0. Call backward() to fill in each ∇."
         return [start, seed] if recording.mirror else [start]
     if audit.fault:
-        other = [_both(recording, node)] if node is not None and audit.is_amiss(node) else []
-        return other * (node is not audit.fault.node) + _on_fault(recording, audit.fault)
+        if node is None or node is audit.fault.node:
+            return _on_fault(recording, audit.fault)
+        return [_both(recording, node), *_on_fault(recording, audit.fault)]
     amiss = list(filter(audit.is_amiss, recording.order)) if node is None else [node]
     if not amiss:
         return []
@@ -100,20 +104,20 @@ def _on_fault(recording: Recording, fault: Fault) -> list[str]:
             f"Either the last backward pass did not start at {name}, or it did not start with 1."
         )
         return [first, cause, _RESET_THEIRS]
-    users = [equation(x.label, formula(x)) for x in recording.order if node in x.inputs]
+    users = [equation(x.label, formula(x)) for x in fault.users if x.inputs]
     where = "; ".join(users[:3] + ["…"] * (len(users) > 3))
-    look = f"Look at how the gradient is passed back from {where}."
+    look = [f"Look at how the gradient is passed back from {where}."] if users else []
     if fault.is_partial and grad:
         cause = (
             "A share is missing: look for = in place of +=, or a pass out of order or unfinished."
         )
-        return [first, cause, look]
+        return [first, cause, *look]
     if fault.is_partial:
         cause = (
             "It got nothing: the pass is unfinished or out of order, or a rule passed nothing on."
         )
-        return [first, cause, look]
-    return [first, look, f"Or grads have piled up from several passes. {_RESET_THEIRS}"]
+        return [first, cause, *look]
+    return [first, *look, "Grads may also have piled up from several passes.", _RESET_THEIRS]
 
 
 def _on_slopes(recording: Recording) -> list[str]:
