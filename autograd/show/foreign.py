@@ -170,7 +170,8 @@ def _by_name(node: Any, inputs: tuple[Value, ...], precision: float) -> _Reading
             continue
         # Textbook formulas for these lose their digits near 0, but stay that close to the truth.
         slack = precision if op.name in ("tanh", "sigmoid", "softplus") else 0.0
-        if math.isclose(out, node.data, rel_tol=precision, abs_tol=slack):
+        is_nan = math.isnan(out) and math.isnan(node.data)
+        if is_nan or math.isclose(out, node.data, rel_tol=precision, abs_tol=slack):
             readings.append(_Reading(op, operands, slopes))
     # Without an order, a−b cannot be told from b−a where a equals b.
     meanings = {frozenset(zip(x.inputs, x.slopes, strict=True)) for x in readings}

@@ -21,7 +21,7 @@ def for_picture(recording: Recording) -> list[str]:
 
 
 def for_explanation(recording: Recording, node: Value | None = None) -> list[str]:
-    """Sentences on all nodes or on one. An explanation runs its own pass, so it needs no other."""
+    """Sentences on all nodes, or on one. An explanation does not need `backward` to have run."""
     audit = recording.audit
     has_run = audit.state not in (State.EMPTY, State.LEFT_OVER, State.UNFINISHED)
     if node is None:
@@ -44,6 +44,8 @@ def _on_held(recording: Recording, node: Value | None) -> list[str]:
         if node is None or node is audit.fault.node:
             return _on_fault(recording, audit.fault)
         return [_both(recording, node), *_on_fault(recording, audit.fault)]
+    if audit.state is State.FAULTY:
+        return ["The grads first go wrong at a node beyond this picture's depth."]
     amiss = list(filter(audit.is_amiss, recording.order)) if node is None else [node]
     if not amiss:
         return []
@@ -84,7 +86,7 @@ def _on_held(recording: Recording, node: Value | None) -> list[str]:
                 "That is no fault: a kink, such as ReLU's at 0, has no slope, and engines differ "
                 "in which they take.",
             ]
-    return [_both(recording, amiss[-1]), "The grads first go wrong beyond this picture's depth."]
+    return []
 
 
 def _both(recording: Recording, node: Value) -> str:

@@ -52,7 +52,7 @@ def steps(recording: Recording, scene: Scene) -> list[Json]:
     }
     if notes := for_explanation(recording):
         fault = recording.audit.fault
-        end["words"], end["rule"] = notes[0], " ".join(notes[1:])
+        end |= {"words": notes[0], "math": "", "rule": " ".join(notes[1:])}
         end["boxes"] = [scene.box_of[fault.node].index] if fault else []
     return [start, *forward, *_Backward(scene).steps(), end]
 
@@ -265,7 +265,7 @@ def _answer(recording: Recording, node: Value, ranking: paths.Ranking) -> Json:
         "name": node.label,
         "heading": why.heading(),
         "paths": [path.describe() for path in why.paths],
-        "notes": list(filter(None, [why.others(), *why.notes, frozen])),
+        "notes": list(filter(None, [why.others(), " ".join(why.notes), frozen])),
     }
     learns = is_parameter(node) and not frozen
     if learns and math.isfinite(node.data) and math.isfinite(node.grad):

@@ -182,6 +182,13 @@ def test_a_failed_save_leaves_the_earlier_page_whole(tmp_path, full_disk):
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "earlier")
 
 
+def test_the_player_does_not_call_one_arrows_slope_the_whole_derivative(tmp_path):
+    x = Value(3, "x")
+    page = explain(x * x).save(tmp_path / "y.html").read_text(encoding="utf-8")
+    assert "∂out/∂x along this arrow = x = 3" in page and "∂out/∂x = 3 + 3 = 6" in page
+    assert "∂out/∂x = x" not in page
+
+
 def test_a_frozen_weight_is_explained_with_the_gradient_that_it_would_get():
     model = xor_net()
     weight = model.layers[0].neurons[0].w[1]

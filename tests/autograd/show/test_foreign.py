@@ -186,6 +186,7 @@ def test_only_the_first_wrong_node_is_marked_with_both_numbers(tmp_path):
     shown, legend = seen(draw(y))
     assert marked(draw(y)) == {"h": ["1", "∇ 2", ".grad = 1", "first wrong: should be 2"]}
     assert shown["x"] == ["∇ 2", ".grad = 1"] and "y = h+h" in legend
+    assert "beyond this picture's depth" in seen(draw(y, depth=0))[1]
     story = explain(y)
     page = story.save(tmp_path / "y.html").read_text(encoding="utf-8")
     for text in (legend, str(story), str(story.why(x)), page):
