@@ -33,6 +33,7 @@ def draw(
     be read. `depth` keeps only that many operations before `value`. `products` opens each weighted
     sum into its products. `why` marks the paths from one node, and multiplies out their slopes.
 
+    >>> from gradwalk.autograd import Value
     >>> x = Value(3, label="x")
     >>> y = x * x
     >>> y.backward()
