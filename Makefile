@@ -16,7 +16,7 @@ test-notebooks: .venv/dev
 	$(BIN)/python -m pytest -m notebook
 
 notebooks: .venv/dev
-	$(BIN)/jupyter lab notebooks
+	$(BIN)/jupyter lab --notebook-dir=. notebooks/01-chain-rule.ipynb
 
 # The checkers cannot follow the mapping in pyproject.toml, so they get a folder with the installed names.
 lint: .venv/dev
@@ -31,9 +31,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/base: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e ".[fast]"
+	$(BIN)/python -m pip install --quiet --prefer-binary -e ".[fast]"
 	touch $@
 
 .venv/dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e ".[dev]"
+	$(BIN)/python -m pip install --quiet --prefer-binary -e ".[dev]"
 	touch $@ .venv/base

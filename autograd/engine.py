@@ -66,13 +66,14 @@ class Value(core.Node):  # `Node` adds what is not calculus: comparing, printing
         numbers = [source._data for source in inputs]
         data = op.evaluate(numbers)
         if not mode.has_grad:  # inside `no_grad`
-            return make_node(data)
+            return _cut_off(data, core.Unrecorded())
         return _blank(Value)._fill(data, op, inputs, op.slopes(numbers, data))
 
     # The backward pass.
 
     def backward(self) -> None:
         """Fill in `.grad`, the derivative of this Value, on every node that it depends on."""
+        core.require_recorded(self)
         order = topological_order(self)
         grads = chain_rule(order)
         with core.grad_lock:  # threads may share leaves
@@ -86,7 +87,7 @@ class Value(core.Node):  # `Node` adds what is not calculus: comparing, printing
     def detach(self) -> Value:
         """A new leaf with the same data, so that no gradient flows back to this node."""
         mode = current_mode()
-        return mode.detach(self) if mode.is_tracing else make_node(self._data)
+        return mode.detach(self) if mode.is_tracing else _cut_off(self._data, ())
 
     # fmt: off
     def __truediv__(self, other: Scalar) -> Value:  return _operator("div", self, other)
@@ -103,7 +104,13 @@ class Value(core.Node):  # `Node` adds what is not calculus: comparing, printing
     sin, cos, tan, atan = method("sin"), method("cos"), method("tan"), method("atan")
     tanh, sigmoid, softplus = method("tanh"), method("sigmoid"), method("softplus")
     relu, leaky_relu = method("relu"), method("leaky_relu")
-    arctan, arctan2, hypot, fabs = atan, method("atan2"), method("hypot"), __abs__  # for NumPy
+    log2, log10, sinh, cosh = method("log2"), method("log10"), method("sinh"), method("cosh")
+    asin, acos, hypot = method("asin"), method("acos"), method("hypot")
+    asinh, acosh, atanh = method("asinh"), method("acosh"), method("atanh")
+
+    # NumPy's names for the same, so that `np.arcsin(x)` stays in the graph.
+    arcsin, arccos, arctan, arctan2 = asin, acos, atan, method("atan2")
+    arcsinh, arccosh, arctanh, fabs = asinh, acosh, atanh, __abs__
 
 
 def topological_order(root: Value, seen: set[Value] | None = None) -> list[Value]:
@@ -163,6 +170,11 @@ def make_node(
 ) -> Value:
     """A node from its parts, unchecked: unlike a number that a user gives, a result may be NaN."""
     return _blank(kind)._fill(data, op, inputs, slopes)
+
+
+def _cut_off(data: float, slopes: Slopes) -> Value:
+    """A result as a new leaf, with no way back to its inputs."""
+    return Value.__new__(Value)._fill(data, None, (), slopes)
 
 
 def _operator(name: str, a: Any, b: Any) -> Value:

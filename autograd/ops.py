@@ -40,6 +40,18 @@ def require(condition: Any, complaint: Callable[[], str]) -> None:
         raise ValueError(complaint())
 
 
+def _exponent_slope(c: Scalar, x: Scalar, p: Scalar, out: Scalar) -> Scalar:
+    """c·xᵖ·ln x. At x = 0, it and its derivatives have the same limits as a power just below p."""
+    at_zero, elsewhere = (x == 0.0) * (out == 0.0), xlogy(out, x)
+    if isinstance(at_zero, Value) or at_zero:
+        return where(at_zero, 0.0 - monomial(c, x, p * (1 - 1e-15)), elsewhere)
+    return elsewhere
+
+
+def _one_minus_square(x: Scalar) -> Scalar:
+    return where(x * x < 0.25, 1.0 - x * x, (1.0 - x) * (1.0 + x))  # whichever keeps its digits
+
+
 def _atan2_rule(y: Scalar, x: Scalar, out: Scalar) -> tuple[Scalar, Scalar]:
     r = hypot(x, y)
     r = r / sign(r)  # changes nothing, but fails at the origin, where an angle has no slope
@@ -68,7 +80,9 @@ def _dot_text(index: int, count: int) -> str:
 
 # Rules refer to operations further down the table, so mypy needs to hear of those first.
 cos: Op
+cosh: Op
 direction: Op
+hypot: Op
 monomial: Op
 sech2: Op
 sign: Op
@@ -83,7 +97,8 @@ mul = _op("mul", operator.mul,     lambda a, b, out: (b, a),      ("$2", "$1"), 
 neg = _op("neg", operator.neg,     lambda x, out: (-1.0,),        "−1",         "−$1")
 div = _op("div", operator.truediv, lambda a, b, out: (1.0 / b, monomial(-a, b, -2.0)),
           ("1/$2", "−$1/$2²"), "$1/$2")
-power = _op("pow", floats.power,   lambda x, y, out: (monomial(y, x, y - 1.0), xlogy(out, x)),
+power = _op("pow", floats.power,
+            lambda x, y, out: (monomial(y, x, y - 1.0), _exponent_slope(1.0, x, y, out)),
             ("$2·$1^($2−1)", "$out·ln $1"), "$1^$2")
 
 # Smooth functions.
@@ -91,11 +106,23 @@ exp   = _op("exp",   math.exp,   lambda x, out: (out,),                      "ex
 expm1 = _op("expm1", math.expm1, lambda x, out: (exp(x),),                   "exp($1)")
 log   = _op("log",   math.log,   lambda x, out: (1.0 / x,),                  "1/$1")
 log1p = _op("log1p", math.log1p, lambda x, out: (1.0 / (1.0 + x),),          "1/(1+$1)")
+log2  = _op("log2",  math.log2,  lambda x, out: (1.0 / math.log(2) / x,),    "1/($1·ln 2)")
+log10 = _op("log10", math.log10, lambda x, out: (1.0 / math.log(10) / x,),   "1/($1·ln 10)")
 sqrt  = _op("sqrt",  math.sqrt,  lambda x, out: (monomial(0.5, x, -0.5),),   "1/(2·√$1)", "√$1")
 sin   = _op("sin",   math.sin,   lambda x, out: (cos(x),),                   "cos($1)")
 cos   = _op("cos",   math.cos,   lambda x, out: (-sin(x),),                  "−sin($1)")
 tan   = _op("tan",   math.tan,   lambda x, out: (1.0 + out * out,),          "1+$out²")
+sinh  = _op("sinh",  math.sinh,  lambda x, out: (cosh(x),),                  "cosh($1)")
+cosh  = _op("cosh",  math.cosh,  lambda x, out: (sinh(x),),                  "sinh($1)")
 atan  = _op("atan",  math.atan,  lambda x, out: (1.0 / (1.0 + x * x),),      "1/(1+$1²)")
+atanh = _op("atanh", math.atanh, lambda x, out: (1.0 / _one_minus_square(x),), "1/(1−$1²)")
+asinh = _op("asinh", math.asinh, lambda x, out: (1.0 / hypot(1.0, x),),      "1/√(1+$1²)")
+acosh = _op("acosh", math.acosh, lambda x, out: (monomial(1.0 / sqrt(x + 1.0), x - 1.0, -0.5),),
+            "1/√($1²−1)")
+asin  = _op("asin",  math.asin,  lambda x, out: (monomial(1.0, _one_minus_square(x), -0.5),),
+            "1/√(1−$1²)")
+acos  = _op("acos",  math.acos,  lambda x, out: (monomial(-1.0, _one_minus_square(x), -0.5),),
+            "−1/√(1−$1²)")
 erf   = _op("erf",   math.erf,   lambda x, out: (2 / math.sqrt(math.pi) * exp(-x * x),),
             "2/√π·exp(−$1²)")
 atan2 = _op("atan2", math.atan2, _atan2_rule, ("$2/($1²+$2²)", "−$1/($1²+$2²)"))
@@ -139,7 +166,8 @@ sech2     = _op("sech2", floats.sech2, lambda x, out: (-2.0 * out * tanh(x),),
                 "−2·$out·tanh($1)", "sech²($1)")
 monomial  = _op("monomial", floats.monomial,
                 lambda c, x, p, out: (
-                    monomial(1.0, x, p), monomial(c * p, x, p - 1.0), xlogy(out, x)),
+                    monomial(1.0, x, p), monomial(c * p, x, p - 1.0), _exponent_slope(c, x, p, out)
+                ),
                 ("$2^$3", "$1·$3·$2^($3−1)", "$out·ln $2"), "$1·$2^$3")
 xlogy     = _op("xlogy", floats.xlogy,
                 lambda c, x, out: (xlogy(1.0, x), monomial(c, x, -1.0)),

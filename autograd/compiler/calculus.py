@@ -18,7 +18,7 @@ from gradwalk.autograd.engine import Constant, Value, as_value
 
 _SAME_NAME = (
     "add sub mul div pow abs where exp expm1 log log1p sqrt sin cos tan atan atan2 erf hypot "
-    "relu sech2 monomial xlogy direction"
+    "log2 log10 sinh cosh asin acos asinh acosh atanh relu sech2 monomial xlogy direction"
 )
 _OPCODES = {OPS[name]: getattr(oc, name.upper()) for name in _SAME_NAME.split()}
 _LT, _LE, _GT, _GE, _EQ, _NE = RELATIONS.values()

@@ -16,7 +16,7 @@ from gradwalk.autograd.compiler.capture import capture
 from gradwalk.autograd.compiler.lower import Lowering
 from gradwalk.autograd.compiler.program import Array, Program, assemble
 from gradwalk.autograd.compiler.trace import Plain, Traced, uncollected
-from gradwalk.autograd.core import current_mode, no_grad
+from gradwalk.autograd.core import Node, contained, current_mode, no_grad
 from gradwalk.autograd.engine import Value, as_value
 from gradwalk.autograd.transforms import holds_value
 
@@ -69,6 +69,7 @@ def _invoke(f: Callable[..., Any], args: list[Any], keywords: tuple[str, ...]) -
 class _Trace:
     """A function's graph for one form of call, and the programs made from it so far."""
 
+    @contained
     @uncollected()
     def __init__(self, f: Callable[..., Any], call: _Call) -> None:
         def outputs(inputs: list[Any]) -> list[Value]:
@@ -85,7 +86,10 @@ class _Trace:
         others = sum(form.size for form in call.forms[1:])
         roots = f, *(form.thing for form in call.forms if isinstance(form, Setting))
         kinds: list[type[Traced]] = [Traced] * call.variables + [Plain] * others
-        self.graph, self._reach = capture(outputs, kinds, *roots)
+        made: dict[int, Node] = {}
+        with transforms.differentiating(made):
+            self.graph, self._reach = capture(outputs, kinds, *roots)
+        self.reads_outside = self.graph.reads_outside(made)
         self._grads = [node.grad for node in self.graph.grads_read]
         self._variables = self.graph.inputs[: call.variables]
         self._runners: dict[tuple[bool, bool], Any] = {}
@@ -141,7 +145,8 @@ class _Trace:
 class Compiled:
     """What `jit` returns. Results are floats and NumPy arrays.
 
-    Given a Value, or inside a transform or a trace, it runs `f` itself, which keeps the graph.
+    Where a number would cut the graph, a call runs `f` itself and gives Values: if it is given a
+    Value, is inside a transform or a trace, or reads an outside Value and is not in `no_grad`.
     """
 
     def __init__(self, f: Callable[..., Any]) -> None:
@@ -152,10 +157,12 @@ class Compiled:
     def __call__(self, *args: Any, **options: Any) -> Any:
         """`f` at one point. An array argument is one vector."""
         given = arguments.settled([*args, *options.values()])
-        if _needs_graph(given):
-            return _on_graph(self.__wrapped__, given, tuple(options))
-        forms, row = arguments.split(given)
-        return self._at(_Call(forms, tuple(options)), row, with_grad=False)
+        if not _needs_graph(given):
+            forms, row = arguments.split(given)
+            trace = self._trace(call := _Call(forms, tuple(options)))
+            if not (trace.reads_outside and current_mode().has_grad):
+                return _shaped(self._at(trace, call, row, with_grad=False), trace.shape)
+        return _on_graph(self.__wrapped__, given, tuple(options))
 
     def value_and_grad(self, *args: Any, **options: Any) -> tuple[Any, Any]:
         """`f` at one point, and its gradient with respect to the first argument."""
@@ -168,7 +175,9 @@ class Compiled:
 
             return transforms.value_and_grad(of_first)(given[0])  # type: ignore[no-any-return]
         forms, row = arguments.split(given)
-        return self._at(_Call(forms, tuple(options)), row, with_grad=True)  # type: ignore[no-any-return]
+        call = _Call(forms, tuple(options))
+        results = self._at(self._trace(call), call, row, with_grad=True)
+        return float(results[0]), _shaped(results[1:], call.shape)
 
     def map(self, *points: Any) -> Array:
         """`f` at many points. Each argument has one entry per point, and so has the result."""
@@ -186,18 +195,13 @@ class Compiled:
         if trace is None or trace.is_outdated():
             trace = _Trace(self.__wrapped__, call)
             if call not in self._traces and (advice := trace.advice()):
-                warnings.warn(advice, RuntimeWarning, stacklevel=4)
+                warnings.warn(advice, RuntimeWarning, stacklevel=3)
             self._traces = dict([*self._traces.items(), (call, trace)][-_MOST_TRACES:])
         return trace
 
-    def _at(self, call: _Call, row: list[float], with_grad: bool) -> Any:
-        trace = self._trace(call)
-        results = trace.runner(with_grad, many=False)(row)
-        if results is None:
-            results = self._eagerly(call, row, with_grad)
-        if with_grad:
-            return float(results[0]), _shaped(results[1:], call.shape)
-        return _shaped(results, trace.shape)
+    def _at(self, trace: _Trace, call: _Call, row: list[float], with_grad: bool) -> Array:
+        results: Array | None = trace.runner(with_grad, many=False)(row)
+        return self._eagerly(call, row, with_grad) if results is None else results
 
     def _over(self, points: Sequence[Any], with_grad: bool) -> tuple[Array, _Call, tuple[int, ...]]:
         given = arguments.settled(points)
@@ -216,9 +220,11 @@ class Compiled:
         )
         return results, call, trace.shape
 
+    @contained
+    @no_grad()
     def _eagerly(self, call: _Call, row: list[float], with_grad: bool) -> Array:
         """The engine's own answer, or its own error, for a point where the kernel was in doubt."""
-        variables, others = row[: call.variables], list(map(as_value, row[call.variables :]))
+        variables, others = row[: call.variables], list(map(_as_number, row[call.variables :]))
 
         def result(first: list[Value]) -> Any:
             return call.of(self.__wrapped__, [*first, *others])
@@ -226,8 +232,7 @@ class Compiled:
         if with_grad:
             value, gradient = transforms.value_and_grad(result)(variables)
             return np.array([value, *gradient])
-        with no_grad():
-            cells = _as_cells(result(list(map(Value, variables))))
+        cells = _as_cells(result(list(map(Value, variables))))
         return np.array([as_value(x).data for x in cells.flat])
 
     def __get__(self, owner: Any, kind: type | None = None) -> "Compiled":
@@ -258,8 +263,14 @@ def _on_graph(f: Callable[..., Any], args: list[Any], keywords: tuple[str, ...])
     for i, arg in enumerate(args):
         if not holds_value(arg):
             form, numbers = arguments.read(arg, is_first=not i)
-            args[i] = form.build(list(map(as_value, numbers.flat)))
+            args[i] = form.build(list(map(_as_number, numbers.flat)))
     return _invoke(f, args, keywords)
+
+
+def _as_number(number: float) -> Value:
+    node = as_value(number)
+    node.is_number = True
+    return node
 
 
 def _require_variable(args: Sequence[Any]) -> None:

@@ -7,11 +7,11 @@ from operator import attrgetter, is_
 from gradwalk.autograd.compiler import opcodes as oc
 from gradwalk.autograd.compiler.calculus import Calculus
 from gradwalk.autograd.compiler.tape import COLUMN, MEMBER, Product, Tape
-from gradwalk.autograd.compiler.trace import RELATIONS, STOP, Graph, Plain, Traced, TraceError
+from gradwalk.autograd.compiler.trace import FLAT, STOP, Graph, Plain, Traced, TraceError
 from gradwalk.autograd.core import OPS, Op
 from gradwalk.autograd.engine import Constant, Value, as_value, chain_rule, topological_order
 
-_DOT, _FLAT = OPS["dot"], {STOP, *RELATIONS.values()}
+_DOT = OPS["dot"]
 _op_of = attrgetter("op")
 Side = tuple[Value, ...]
 
@@ -66,7 +66,7 @@ class Lowering:
 
     def _forward(self, node: Value, op: Op, inputs: Side) -> None:
         self._places[id(node)] = self._calculus.apply(op, list(map(self.place, inputs)))
-        if op not in _FLAT and not self._active.isdisjoint(map(id, inputs)):
+        if op not in FLAT and not self._active.isdisjoint(map(id, inputs)):
             self._active.add(id(node))
             self._todo.append((node, op, inputs))
 

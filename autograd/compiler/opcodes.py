@@ -18,14 +18,15 @@ ATAN, ATAN2, ERF, MONOMIAL, XLOGY, DIRECTION = range(18, 24)
 
 # Eager code may raise at these, so they run even if unused, and report a result that is not finite.
 DIV, SQUARE, SQRT, EXP, EXPM1, POW, LOG, LOG1P, SIN, COS, TAN, HYPOT = range(24, 36)
-SUM = 36  # of the b slots that are listed in the code from position a
+LOG2, LOG10, SINH, COSH, ASIN, ACOS, ASINH, ACOSH, ATANH = range(36, 45)
+SUM = 45  # of the b slots that are listed in the code from position a
 
 # Matrix products. W is m rows of k cells from cell w; x is k slots in a row, and y is m of them.
-PRODUCT = 37  # (y, x, w, m, k): y = W·x
-PRODUCT_BACK = 38  # (x, y, w, m, k, n): x = Wᵀ·y, for the first n of the k
-PRODUCT_GRAD = 39  # (y, x, w, m, k): W's grads += y·xᵀ, summed over the lanes
+PRODUCT = 46  # (y, x, w, m, k): y = W·x
+PRODUCT_BACK = 47  # (x, y, w, m, k, n): x = Wᵀ·y, for the first n of the k
+PRODUCT_GRAD = 48  # (y, x, w, m, k): W's grads += y·xᵀ, summed over the lanes
 
-BROADCAST = 40  # (slot, cell): every lane gets the weight
-REDUCE = 41  # (slot, cell): the grad gains the sum over the lanes
-ALIAS = 42  # (cell, original): a second copy of a weight, for a matrix that shares it
-FOLD = 43  # (cell, original): the copy hands its grad to the original
+BROADCAST = 49  # (slot, cell): every lane gets the weight
+REDUCE = 50  # (slot, cell): the grad gains the sum over the lanes
+ALIAS = 51  # (cell, original): a second copy of a weight, for a matrix that shares it
+FOLD = 52  # (cell, original): the copy hands its grad to the original

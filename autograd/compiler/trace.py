@@ -5,12 +5,12 @@ from __future__ import annotations
 import gc
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
-from gradwalk.autograd.core import Mode, Op, current_mode, using
+from gradwalk.autograd.core import Mode, Op, contained, current_mode, using
 from gradwalk.autograd.engine import Constant, Scalar, Value, as_value, make_node
 
 
@@ -95,6 +95,7 @@ RELATIONS: dict[Callable[[Any, Any], Any], Op] = {
     relation: Op(relation.__name__, relation, _flat)
     for relation in (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
 }
+FLAT = frozenset({STOP, *RELATIONS.values()})  # no gradient crosses these
 _NUMBERS, _TRUTHS = frozenset({Plain, Condition, Constant}), (Condition, bool)
 
 
@@ -176,7 +177,18 @@ class Graph:
     outputs: list[Any]
     grads_read: list[Value]  # the nodes whose `.grad` is now a constant in the graph
 
+    def reads_outside(self, made: Container[int]) -> bool:
+        """Whether a gradient could flow from an output to a Value whose id is not in `made`."""
+        own, reached = set(map(id, self.inputs + self.nodes)), set(map(id, self.outputs))
+        met = list(self.outputs)
+        for node in reversed(self.nodes):
+            if id(node) in reached and node.op not in FLAT:
+                reached.update(map(id, node.inputs))
+                met += node.inputs
+        return any(not (x.is_constant or id(x) in own or id(x) in made) for x in met)
 
+
+@contained
 def trace(function: Callable[[list[Any]], Sequence[Any]], kinds: Sequence[type[Traced]]) -> Graph:
     """The graph of `function`, which takes one list of stand-ins and returns a list."""
     inputs, tracer = [make_node(math.nan, kind=kind) for kind in kinds], Tracer()

@@ -2,11 +2,25 @@
 
 from gradwalk.autograd.core.atomic import PathLike, uninterrupted, write_whole
 from gradwalk.autograd.core.checks import as_float, as_label
-from gradwalk.autograd.core.errors import GradientError, undefined_gradient
-from gradwalk.autograd.core.modes import EAGER, Mode, current_mode, no_grad, using
-from gradwalk.autograd.core.node import Node, Slopes, are_operands, data_of, grad_lock, set_grads
+from gradwalk.autograd.core.errors import (
+    GradientError,
+    Unrecorded,
+    require_recorded,
+    undefined_gradient,
+)
+from gradwalk.autograd.core.modes import EAGER, Mode, contained, current_mode, no_grad, using
+from gradwalk.autograd.core.node import (
+    Node,
+    Slopes,
+    are_operands,
+    data_of,
+    grad_lock,
+    new_leaves,
+    set_grads,
+)
 from gradwalk.autograd.core.op import OPS, Op, method
 from gradwalk.autograd.core.origin import is_users, is_users_file
+from gradwalk.autograd.core.printing import printable
 from gradwalk.autograd.core.reach import (
     CACHED_FUNCTION,
     GLOBAL_GENERATORS,

@@ -8,11 +8,12 @@ USE_AN_OP = "To add an operation, declare it with Op(name, function, rule)."
 
 
 def is_real(thing: Any) -> bool:
-    """Whether this is one real number, from Python or from NumPy."""
+    """Whether this is one real number, from Python or from an array library."""
     if isinstance(thing, (float, int, Real, Decimal)):
         return True
-    kind = getattr(getattr(thing, "dtype", None), "kind", None)  # NumPy's bool is not a Real
-    return kind in ("b", "i", "u", "f") and thing.shape == ()
+    dtype = getattr(thing, "dtype", None)  # NumPy's and JAX's have a `kind`, and PyTorch's do not
+    is_numeric = getattr(dtype, "kind", None) in ("b", "i", "u", "f")
+    return (is_numeric or not getattr(dtype, "is_complex", True)) and thing.shape == ()
 
 
 def as_float(number: Any) -> float:

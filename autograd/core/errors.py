@@ -1,4 +1,4 @@
-"""The error for a gradient that does not exist, and the search for its cause."""
+"""The errors for a gradient that does not exist, and the search for its cause."""
 
 from __future__ import annotations
 
@@ -12,6 +12,19 @@ if TYPE_CHECKING:
 
 class GradientError(ArithmeticError):
     """The gradient does not exist at this point."""
+
+
+class Unrecorded(tuple[()]):
+    """The slopes of a result that was made inside `no_grad`."""
+
+
+def require_recorded(root: Value) -> None:
+    """Refuse a backward pass that would give every weight a gradient of 0 without a word."""
+    if isinstance(root.slopes, Unrecorded):
+        raise RuntimeError(
+            f"{root.describe()} was computed inside no_grad(), so it has no graph to go back "
+            "through. Compute it again outside no_grad()."
+        )
 
 
 def call_text(name: str, numbers: Sequence[float]) -> str:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,3 +55,16 @@ def no_grad() -> Iterator[None]:
     """Compute without recording a graph, in this thread only. Also works as a decorator."""
     with using(current_mode().without_grad()):
         yield
+
+
+def contained(function: Callable[P, T]) -> Callable[P, T]:
+    """`function`, run in a copy of the context, so that no mode which it sets can outlive it.
+
+    A `with` block alone cannot promise that, because Ctrl-C may arrive just as the block ends.
+    """
+
+    @functools.wraps(function)
+    def call(*args: P.args, **options: P.kwargs) -> T:
+        return copy_context().run(function, *args, **options)
+
+    return call

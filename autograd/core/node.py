@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
+from gradwalk.autograd.core.atomic import uninterrupted
 from gradwalk.autograd.core.checks import USE_AN_OP, as_float, is_real
 from gradwalk.autograd.core.copying import Copyable
-from gradwalk.autograd.core.errors import call_text
+from gradwalk.autograd.core.errors import GradientError, call_text
 from gradwalk.autograd.core.modes import current_mode
+from gradwalk.autograd.core.printing import printable
 
 if TYPE_CHECKING:
     from gradwalk.autograd.core.op import Op
     from gradwalk.autograd.engine import Value
 
 Slopes = tuple[float | None, ...]  # one per input; None where no gradient flows
+
+# While a transform or `jit` calls a function: the leaves that it makes, which are not outside it.
+new_leaves: ContextVar[dict[int, Node] | None] = ContextVar("new_leaves", default=None)
 
 _MICROGRAD_NAMES = {"add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**", "relu": "ReLU"}
 
@@ -44,8 +51,15 @@ class Node(Copyable):
     group: tuple[str, ...]  # the parts of a network that it belongs to, outermost first
     is_frozen: bool  # whether it is a weight that training leaves alone
     is_constant = False
+    is_number = False  # whether it stands in for a float that `jit` was given, and compares as one
     _data: float
     _grad: float
+
+    def __new__(cls, *args: Any, **named: Any) -> Self:
+        leaf = object.__new__(cls)
+        if (noted := new_leaves.get()) is not None:
+            noted[id(leaf)] = leaf
+        return leaf
 
     @property
     def data(self) -> float:
@@ -68,8 +82,8 @@ class Node(Copyable):
         return 0.0 if self.is_frozen else self._grad
 
     @grad.setter
-    def grad(self, grad: float) -> None:
-        self._grad = grad
+    def grad(self, grad: float | None) -> None:
+        self._grad = grad if isinstance(grad, float) else 0.0 if grad is None else as_float(grad)
 
     # ---- Looking at a node -------------------------------------------------------------------
 
@@ -97,7 +111,7 @@ class Node(Copyable):
 
     def __repr__(self) -> str:
         label = f", label={self.label!r}" if self.label else ""
-        return f"{type(self).__name__}(data={self._data!r}, grad={self.grad!r}{label})"
+        return printable(f"{type(self).__name__}(data={self._data!r}, grad={self.grad!r}{label})")
 
     def __format__(self, spec: str) -> str:
         return format(self.data, spec) if spec else repr(self)
@@ -111,14 +125,14 @@ class Node(Copyable):
 
     # Two Values are equal only if they are one node, so that `p in parameters` is right.
     def __eq__(self, other: Any) -> bool:
-        if isinstance(other, Node):
+        if isinstance(other, Node) and not (self.is_number or other.is_number):
             return self is other
-        return self._equals(other) if is_real(other) else NotImplemented
+        return self._equals(other) if isinstance(other, Node) or is_real(other) else NotImplemented
 
     def __ne__(self, other: Any) -> bool:
-        if isinstance(other, Node):
+        if isinstance(other, Node) and not (self.is_number or other.is_number):
             return self is not other
-        return self._differs(other) if is_real(other) else NotImplemented
+        return self._differs(other) if isinstance(other, Node) or is_real(other) else NotImplemented
 
     def __bool__(self) -> bool:
         return bool(self.data)
@@ -150,10 +164,23 @@ class Node(Copyable):
     def _op(self) -> str:
         return _MICROGRAD_NAMES.get(self.op.name, self.op.name) if self.op else ""
 
-    def _no_closures(self, *_: object) -> NoReturn:
-        raise AttributeError(f"a Value has no _backward closure. {USE_AN_OP}")
+    def _pass_back(self) -> None:
+        """One step of the backward pass, by hand: add this node's grad × slope to each input."""
+        with grad_lock:
+            grads: dict[Value, float] = {}
+            for source, slope in self.flows():
+                grads[source] = grads.get(source, source.grad) + self.grad * slope
+                if math.isnan(grads[source]):
+                    raise GradientError(
+                        f"the gradient is undefined at {self.describe()}: its grad times its slope "
+                        f"is {self.grad:g} × {slope:g}. Move away from this point."
+                    )
+            set_grads(list(grads), grads)
 
-    _backward = property(_no_closures, _no_closures)
+    def _no_closures(self, closure: object) -> NoReturn:
+        raise AttributeError(f"a Value's _backward cannot be replaced. {USE_AN_OP}")
+
+    _backward = property(lambda self: self._pass_back, _no_closures)
 
 
 _OPERANDS = (Node, float, int, complex, str, list, tuple, type(None))
@@ -170,10 +197,14 @@ def data_of(nodes: Iterable[Node]) -> list[float]:
 
 
 def set_grads(nodes: list[Value], grads: Mapping[Value, float]) -> None:
-    """Give each node its grad. A NaN that is still left has reached no leaf, and counts as 0."""
-    for node in nodes:
-        grad = grads.get(node, 0.0)
-        node._grad = grad if grad == grad else 0.0
+    """Give every node its grad. A NaN that is still left has reached no leaf, and counts as 0."""
+
+    def assign() -> None:
+        for node in nodes:
+            grad = grads.get(node, 0.0)
+            node._grad = grad if grad == grad else 0.0
+
+    uninterrupted(assign)
 
 
 grad_lock = threading.RLock()

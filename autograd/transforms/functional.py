@@ -1,7 +1,8 @@
 """Transforms: each takes a function and gives its derivative, with JAX's conventions.
 
-An argument is a number, a list or an array. Results are floats and NumPy arrays. If an argument is
-a Value, or the call is inside another transform, they are Values that stay in the graph.
+An argument is a number, a list or an array. Results are floats and NumPy arrays, unless a
+gradient could flow on through them: to an argument that is a Value, to an outside Value that the
+function reads, or to a transform around the call. Then they are Values that stay in the graph.
 No transform touches `.grad`.
 """
 
@@ -16,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradwalk.autograd import core
-from gradwalk.autograd.core import EAGER, GradientError, Op, as_float, current_mode, using
+from gradwalk.autograd.core import GradientError, Op, contained, current_mode, using
 from gradwalk.autograd.engine import Constant, Scalar, Value, as_value, topological_order
 from gradwalk.autograd.transforms import linear
 from gradwalk.autograd.transforms.forms import Form, holds_value
@@ -48,6 +49,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
     (12.0, array([4., 3.]))
     """
 
+    @contained
     def both(*args: Any, **options: Any) -> tuple[Any, Any]:
         call = _Call(f, args, options, argnums)
         if call.outputs.shape:
@@ -67,7 +69,7 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     [[4.0, 3.0], [0.0, 1.0]]
     """
     return _with_signature_of(
-        f, lambda *args, **options: _Call(f, args, options, argnums).jacobian()
+        f, contained(lambda *args, **options: _Call(f, args, options, argnums).jacobian())
     )
 
 
@@ -85,6 +87,7 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
     )
 
 
+@contained
 def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
     """Forward mode: `f(*primals)`, and how fast it changes as they move along `tangents`.
 
@@ -104,13 +107,19 @@ def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
 
 
 @contextmanager
-def differentiating() -> Iterator[None]:
-    """The block will itself be differentiated, so `grad` or `jit` within it stays in the graph."""
-    token = inside_transform.set(True)
+def differentiating(made: dict[int, core.Node] | None = None) -> Iterator[None]:
+    """The block will itself be differentiated, so `grad` or `jit` within it stays in the graph.
+
+    The leaves that it makes go into `made`, by their ids, unless a block around it collects them.
+    """
+    before = inside_transform.get(), core.new_leaves.get()
     try:
+        inside_transform.set(True)
+        core.new_leaves.set(made if before[1] is None else before[1])
         yield
     finally:
-        inside_transform.reset(token)
+        inside_transform.set(before[0])
+        core.new_leaves.set(before[1])
 
 
 class _Call:
@@ -134,28 +143,33 @@ class _Call:
             list(arg) if i in self.positions and isinstance(arg, Iterator) else arg
             for i, arg in enumerate(args)
         ]
-        with using(current_mode().with_grad()):
-            is_traced = current_mode() is not EAGER
-            self.as_graph = (
-                as_graph or is_traced or inside_transform.get() or holds_value([args, options])
-            )
+        mode = current_mode()
+        self.as_graph = (
+            as_graph or mode.is_tracing or inside_transform.get() or holds_value([args, options])
+        )
+        made: dict[int, core.Node] = {}
+        with using(mode.with_grad()), differentiating(made):
             self.variables = {
                 i: _each(_fresh, _as_cells(args[i], f"argument {i}")) for i in self.positions
             }
             for i, cells in self.variables.items():
                 args[i] = Form.of(args[i], cells.shape).build(cells.flat)
-            with differentiating():
-                result = f(*args, **options)
+            result = f(*args, **options)
             self.outputs = _each(_as_output, _as_cells(result, "the function's result"))
+        self.fresh = [node for cells in self.variables.values() for node in cells.flat]
+        with _walking():
+            self.nodes = list(linear.nodes_after(self.fresh, self.outputs.flat))
+        if mode.has_grad and not self.as_graph:
+            leaves = (x for x in self.nodes if not (x.inputs or x.is_constant))
+            self.as_graph = any(id(leaf) not in made for leaf in leaves)
 
     def jacobian(self) -> Any:
-        variables = [node for cells in self.variables.values() for node in cells.flat]
-        table = np.empty((self.outputs.size, len(variables)), dtype=object)
+        table = np.empty((self.outputs.size, len(self.fresh)), dtype=object)
         with _walking():
-            edges = linear.linearize(self.outputs.flat, variables, self.as_graph)
+            edges = linear.linearize(self.nodes, self.fresh, self.as_graph)
             for row, output in zip(table, self.outputs.flat, strict=True):
                 grads = linear.pull_back(edges, output)
-                for column, variable in enumerate(variables):
+                for column, variable in enumerate(self.fresh):
                     row[column] = grads.get(variable, 0.0)
                     if linear.is_nan(row[column]):
                         raise core.undefined_gradient(topological_order(output), variable)
@@ -178,7 +192,7 @@ class _Call:
             moving += [(node, speed) for node, speed in pairs if isinstance(speed, Value) or speed]
         with _walking():
             seeds = dict(moving)
-            edges = linear.linearize(self.outputs.flat, seeds, self.as_graph)
+            edges = linear.linearize(self.nodes, seeds, self.as_graph)
             reached = linear.push_forward(edges, seeds)
             for output in self.outputs.flat:
                 if linear.is_nan(reached.get(output, 0.0)):
@@ -189,7 +203,7 @@ class _Call:
 
     def _rejoin(self, results: Iterable[Scalar]) -> None:
         """The fresh nodes have done their job. Bypass them, so that a picture shows x only once."""
-        copies = [x for cells in self.variables.values() for x in cells.flat if x.op is _copy]
+        copies = [x for x in self.fresh if x.op is _copy]
         if copies:
             originals = {copy: copy.inputs[0] for copy in copies}
             roots = [x for x in (*self.outputs.flat, *results) if isinstance(x, Value)]
@@ -213,7 +227,7 @@ def _walking() -> Any:
 def _fresh(x: Scalar) -> Value:
     if not isinstance(x, Value):
         return as_value(x).detach()
-    if current_mode() is not EAGER:
+    if current_mode().is_tracing:
         # A traced `x` may stand for a plain number. Adding a Value to it makes it a Value too.
         return x + as_value(-0.0).detach()
     node = _copy(x)
@@ -254,7 +268,7 @@ def _as_cells(thing: Any, name: str) -> Cells:
     def checked(x: Any) -> Scalar:
         x = x.item() if isinstance(x, np.ndarray) and not x.shape else x
         try:
-            return x if isinstance(x, Value) else as_float(x)
+            return x if isinstance(x, Value) else core.as_float(x)
         except TypeError:
             raise TypeError(
                 f"{name} must be a number, or a list or array of numbers with rows of one length, "

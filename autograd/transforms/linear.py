@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from gradwalk.autograd import ops
-from gradwalk.autograd.core import EAGER, GradientError, current_mode, using
+from gradwalk.autograd.core import GradientError, current_mode, using
 from gradwalk.autograd.engine import Constant, Scalar, Value, make_node, topological_order
 
 # For each node that moves with the variables, in forward order: those of its inputs that move
@@ -17,10 +17,10 @@ from gradwalk.autograd.engine import Constant, Scalar, Value, make_node, topolog
 Edges = dict[Value, list[tuple[Value, Scalar]]]
 
 
-def linearize(outputs: Iterable[Value], variables: Iterable[Value], as_graph: bool) -> Edges:
-    """The edges from the variables to the outputs. With `as_graph`, slopes stay in the graph."""
+def linearize(nodes: Iterable[Value], variables: Iterable[Value], as_graph: bool) -> Edges:
+    """The edges from the variables through `nodes`. With `as_graph`, slopes stay in the graph."""
     edges: Edges = {variable: [] for variable in variables}
-    for node in nodes_after(list(edges), outputs):
+    for node in nodes:
         if any(source in edges for source in node.inputs):
             pairs = zip(node.inputs, _slope_nodes(node) if as_graph else node.slopes, strict=True)
             if flows := [(x, slope) for x, slope in pairs if slope is not None and x in edges]:
@@ -68,7 +68,7 @@ def undefined_tangent(edges: Edges, speeds: dict[Value, Scalar], node: Value) ->
 
 def is_nan(x: Scalar) -> bool:
     """Whether `x` is NaN. While tracing that is not known yet, so compiled code will check."""
-    if isinstance(x, Value) and current_mode() is not EAGER:
+    if isinstance(x, Value) and current_mode().is_tracing:
         ops.require(x >= x, str)
         return False
     return math.isnan(x.data if isinstance(x, Value) else x)
@@ -127,7 +127,7 @@ def _slope_nodes(node: Value) -> Sequence[Scalar | None]:
         with using(current_mode().with_grad()):
             result = op.rule(*inputs, node)
     except (TypeError, AttributeError) as error:
-        if current_mode() is not EAGER:  # the tracer's refusal says what to change
+        if current_mode().is_tracing:  # the tracer's refusal says what to change
             error.add_note(f"This happened in the rule of {op.name}.")
             raise
         raise TypeError(
@@ -136,11 +136,11 @@ def _slope_nodes(node: Value) -> Sequence[Scalar | None]:
             "ag.cos(x) in place of math.cos(x), and so on."
         ) from error
     except (ArithmeticError, ValueError):
-        if current_mode() is not EAGER:
+        if current_mode().is_tracing:
             raise
         result = (math.nan,) * len(inputs)
     slopes = [_as_slope(slope) for slope in op.one_per_input(result, len(inputs))]
-    if current_mode() is EAGER:
+    if not current_mode().is_tracing:
         _require_recorded(node, [x.data if isinstance(x, Value) else x for x in slopes])
     return slopes
 

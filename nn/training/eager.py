@@ -8,7 +8,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from gradwalk.autograd import ops
-from gradwalk.autograd.core import EAGER, undefined_gradient, using
+from gradwalk.autograd.core import EAGER, contained, undefined_gradient, using
 from gradwalk.autograd.engine import Value, as_value, chain_rule, topological_order
 from gradwalk.autograd.transforms import differentiating
 from gradwalk.nn.losses import Loss
@@ -46,6 +46,7 @@ class Trainer:
             self.rows_done = 0
             yield [ops.mean(losses)]
 
+    @contained
     def step(self, rows: Rows) -> list[float]:
         """Update the weights once, on the mean loss of these rows. Returns each one's loss."""
         self.steps += 1
@@ -75,6 +76,7 @@ class Trainer:
                 raise undefined_gradient(order, parameter)
             parameter.grad = grad
 
+    @contained
     def has_effect(self) -> bool:
         """Whether the optimiser holds a parameter of the model, or another that the loss uses."""
         held = {parameter for parameter in self.optimizer.params if not parameter.is_frozen}

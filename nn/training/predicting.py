@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gradwalk.autograd.compiler import Graph, Lowering, assemble, load_kernel, run_rows
-from gradwalk.autograd.core import no_grad
+from gradwalk.autograd.core import contained, no_grad
 from gradwalk.autograd.engine import Value, as_value
 from gradwalk.nn.modules import Module
 from gradwalk.nn.parts import Array, as_list, as_table
@@ -33,6 +33,7 @@ def predictor(
     def outputs(x: list[Any]) -> list[Value]:
         return list(map(as_value, as_list(model(x))))
 
+    @contained
     def eagerly(row: int) -> list[float]:
         with no_grad():
             return [_data(output) for output in as_list(model(table[row].tolist()))]

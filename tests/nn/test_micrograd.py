@@ -46,6 +46,26 @@ def test_a_graph_can_be_walked_through_prev_and_op():
     assert (a._prev, a._op) == (set(), "")
 
 
+def test_the_backward_pass_can_be_taken_by_hand_one_node_at_a_time():
+    a, b = Value(2), Value(-3)
+    c = a * b
+    d = c + a * a
+    d.grad = 1.0
+    d._backward()
+    assert (c.grad, a.grad) == (1, 0)
+    for node in [*d._prev, a, b]:
+        node._backward()
+    assert (a.grad, b.grad) == (-3 + 4, 2)
+
+
+def test_a_step_by_hand_never_leaves_a_nan():
+    x = Value(0)
+    y = x.sqrt()
+    with pytest.raises(ArithmeticError, match="0 × inf"):
+        y._backward()
+    assert x.grad == 0
+
+
 def test_backward_closures_fail_loudly_and_point_to_op():
     x = Value(1)
     with pytest.raises(AttributeError, match="Op"):

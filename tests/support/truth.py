@@ -13,6 +13,10 @@ def sigmoid(x):
     return 1 / (1 + mp.exp(-x))
 
 
+def per_root(x):
+    return 1 / mp.sqrt(x) if x else mp.inf
+
+
 def shares(xs, best):
     return [(x == best) / mp.mpf(xs.count(best)) for x in xs]
 
@@ -48,6 +52,15 @@ TRUTH = {
     "cos": (1, mp.cos, lambda x: (-mp.sin(x),)),
     "tan": (1, mp.tan, lambda x: (mp.sec(x) ** 2,)),
     "atan": (1, mp.atan, lambda x: (1 / (1 + x * x),)),
+    "log2": (1, lambda x: mp.log(x, 2), lambda x: (1 / (x * mp.log(2)),)),
+    "log10": (1, mp.log10, lambda x: (1 / (x * mp.log(10)),)),
+    "sinh": (1, mp.sinh, lambda x: (mp.cosh(x),)),
+    "cosh": (1, mp.cosh, lambda x: (mp.sinh(x),)),
+    "asin": (1, mp.asin, lambda x: (per_root(1 - x * x),)),
+    "acos": (1, mp.acos, lambda x: (-per_root(1 - x * x),)),
+    "asinh": (1, mp.asinh, lambda x: (1 / mp.sqrt(1 + x * x),)),
+    "acosh": (1, mp.acosh, lambda x: (per_root(x * x - 1),)),
+    "atanh": (1, mp.atanh, lambda x: (1 / (1 - x * x),)),
     "erf": (1, mp.erf, lambda x: (2 / mp.sqrt(mp.pi) * mp.exp(-x * x),)),
     "atan2": (2, mp.atan2, lambda y, x: (x / (x * x + y * y), -y / (x * x + y * y))),
     "hypot": (2, mp.hypot, lambda a, b: (a / mp.hypot(a, b), b / mp.hypot(a, b))),

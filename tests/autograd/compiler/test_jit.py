@@ -78,7 +78,8 @@ def test_every_op_runs_in_the_kernels(name, never_eager):
     def f(v):
         return OPS[name](*v)
 
-    points = np.random.default_rng(0).uniform(0.1, 3, (37, arity(name)))
+    low, high = (-1, 1) if name in ("asin", "acos", "atanh") else (1 if name == "acosh" else 0.1, 3)
+    points = np.random.default_rng(0).uniform(low, high, (37, arity(name)))
     expected = np.array([np.append(*ag.value_and_grad(f)(point)) for point in points])
     assert_same(np.column_stack(jit(f).map_value_and_grad(points)), expected, rtol=1e-13)
     assert_same(np.append(*jit(f).value_and_grad(points[0])), expected[0], rtol=1e-13)
@@ -338,6 +339,7 @@ def test_backward_inside_a_trace_is_refused():
         jit(lambda x: (x * x).backward())(1.0)
 
 
+@ag.no_grad()
 def test_values_in_a_closure_are_read_afresh_without_a_new_trace():
     w, calls = Value(2), []
 

@@ -53,7 +53,7 @@ def test_a_rule_written_with_math_works_to_first_order():
 
 
 @pytest.mark.parametrize(
-    "op", [with_math, Op("with_numpy", math.sinh, lambda x, out: (np.cosh(x),))]
+    "op", [with_math, Op("with_numpy", math.exp2, lambda x, out: (np.exp2(x) * math.log(2),))]
 )
 @pytest.mark.parametrize(
     "ask", [lambda op: ag.hessian(op)(0.5), lambda op: ag.grad(op)(Value(0.5)), check_op]
@@ -87,6 +87,12 @@ RANGES = {
     "div": [ANY, (0.1, 10)],
     "pow": [(0.1, 5), ANY],
     "log": [POSITIVE],
+    "log2": [POSITIVE],
+    "log10": [POSITIVE],
+    "asin": [(-0.99, 0.99)],
+    "acos": [(-0.99, 0.99)],
+    "atanh": [(-0.99, 0.99)],
+    "acosh": [(1.01, 100)],
     "log1p": [(-0.99, 10)],
     "sqrt": [POSITIVE],
     "where": [1, ANY, ANY],

@@ -239,6 +239,51 @@ def test_data_detach_and_no_grad_cut_the_graph():
     assert f"{Value(2) / 3:.3f}" == "0.667"
 
 
+@pytest.mark.parametrize(
+    "copier", [lambda x: x, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
+def test_backward_on_a_result_from_no_grad_is_refused_but_it_is_a_leaf_later(copier):
+    w = Value(3)
+    with ag.no_grad():
+        w = copier(w - 1)
+    with pytest.raises(RuntimeError, match="no_grad"):
+        w.backward()
+    (w * w).backward()
+    assert w.grad == 4
+
+
+def test_a_grad_of_none_counts_as_0_and_other_things_are_refused():
+    a = Value(3)
+    a.grad = None
+    (a * a).backward()
+    assert a.grad == 6
+    with pytest.raises(TypeError, match="real number"):
+        a.grad = "0"
+
+
+def test_a_pytorch_scalar_is_a_number():
+    torch = pytest.importorskip("torch")
+    model, X = nn.MLP(2, [2], seed=0), torch.tensor([[1.0, 2.0]])
+    assert [y.data for y in model(X[0])] == [y.data for y in model([1, 2])]
+    assert (torch.tensor(2) * Value(torch.tensor(1.5)) + torch.tensor(True)).data == 4
+    assert (
+        nn.cross_entropy(model(X[0]), torch.tensor(1)).data == nn.cross_entropy(model(X[0]), 1).data
+    )
+    for bad in (torch.tensor(1j), X[0]):
+        with pytest.raises(TypeError, match="real number"):
+            Value(bad)
+
+
+@pytest.mark.parametrize(
+    "name", ["log2", "log10", "sinh", "cosh", "arcsin", "arccos", "arcsinh", "arccosh", "arctanh"]
+)
+def test_numpys_names_stay_in_the_graph(name):
+    function, x = getattr(np, name), Value(1.5 if name == "arccosh" else 0.5)
+    function(x).backward()
+    assert function(x).data == pytest.approx(function(x.data), rel=1e-15)
+    assert x.grad == pytest.approx(function(x.data + 1e-30j).imag / 1e-30, rel=1e-12)
+
+
 def test_no_grad_ends_with_its_block_and_stays_in_its_thread():
     x, seen = Value(1), []
     with pytest.raises(ZeroDivisionError), no_grad():

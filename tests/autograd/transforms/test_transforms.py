@@ -282,7 +282,9 @@ def test_scipy_minimizes_with_our_derivatives():
     )
     np.testing.assert_allclose(newton.x, 1, atol=1e-4)
     shift = Value(2)
-    found = minimize(value_and_grad(lambda v: (v[0] - shift) ** 2 + v[0].exp() * 0), [0], jac=True)
+    both = value_and_grad(lambda v: (v[0] - shift) ** 2 + v[0].exp() * 0)
+    with ag.no_grad():
+        found = minimize(both, [0], jac=True)
     np.testing.assert_allclose(found.x, 2)
 
 
