@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from gradwalk.autograd.core import as_float, undefined_gradient
+from gradwalk.autograd.core import as_float, require_recorded, undefined_gradient
 from gradwalk.autograd.engine import Constant, Value
 from gradwalk.autograd.show import paths as _paths
 from gradwalk.autograd.show.notes import for_explanation
@@ -197,6 +197,7 @@ def explain(
     if not 0 <= as_float(lr) < math.inf:
         raise ValueError(f"lr must be a number, 0 or more and finite, not {lr!r}")
     root, mirror = root_of(value)
+    require_recorded(root)
     nodes = walk(root)
     recording = record(nodes, products, mirror)
     for leaf in () if mirror else filter(is_parameter, nodes):

@@ -2,6 +2,7 @@
 
 import math
 
+from gradwalk.autograd.core import Unrecorded
 from gradwalk.autograd.engine import Value
 from gradwalk.autograd.show.audit import Fault, State
 from gradwalk.autograd.show.recording import Recording, is_parameter
@@ -13,7 +14,9 @@ _RESET_THEIRS = "If backward() has run before, set every node's .grad to 0 and c
 
 def for_picture(recording: Recording) -> list[str]:
     """Sentences for a picture, which shows `.grad` whatever it holds."""
-    audit = recording.audit
+    audit, root = recording.audit, recording.root
+    if not recording.mirror and isinstance(recording.originals()[root].slopes, Unrecorded):
+        return [f"{root.label} was computed inside no_grad(), so it has no graph to show."]
     notes = _on_held(recording, None)
     if audit.state is not State.EMPTY and any(node in audit.held for node in audit.frozen):
         notes.append("A frozen weight's .grad stays 0. Its ∇ is the gradient that it would get.")

@@ -10,7 +10,7 @@ import pytest
 from showing import batch_loss, boxes, parsed, seen, xor_loss, xor_net
 
 from gradwalk import nn
-from gradwalk.autograd import Value, draw, explain
+from gradwalk.autograd import Value, draw, explain, no_grad
 from gradwalk.autograd.engine import topological_order
 
 NOTEBOOKS = Path(__file__).parents[3] / "notebooks"
@@ -115,6 +115,33 @@ def test_a_pile_up_that_equals_one_share_is_still_a_pile_up():
     y.backward()
     y.backward()
     assert "piled up" in seen(draw(y))[1]
+
+
+def test_each_call_of_a_nodes_backward_fills_in_its_inputs():
+    _, _, c, L = lesson()
+    L.grad = 1
+    L._backward()
+    shown, legend = seen(draw(L))
+    assert (shown["c"], shown["a"]) == (["−12", "∇ −24"], ["∇ 72", ".grad = 0 so far"])
+    assert "pile" not in legend
+    c._backward()
+    assert ".grad" not in draw(L).source
+
+
+def test_a_grad_of_none_is_drawn_as_0():
+    a, _, _, L = lesson()
+    L.backward()
+    a.grad = None
+    assert seen(draw(L))[0]["a"] == ["∇ 72", ".grad = 0 so far"]
+
+
+def test_a_result_made_inside_no_grad_is_named_as_such():
+    with no_grad():
+        L = lesson()[-1]
+    legend = seen(draw(L))[1]
+    assert "inside no_grad()" in legend and "backward()" not in legend
+    with pytest.raises(RuntimeError, match="no_grad"):
+        explain(L)
 
 
 def test_rounding_in_a_pass_by_hand_is_no_difference():
