@@ -394,7 +394,7 @@ def test_ctrl_c_counts_no_repeat_that_was_still_to_come():
 def test_ctrl_c_stops_the_workers_too():
     def strategy(space, evaluate, budget, rng):
         evaluate([(0, 0, 0), (0, 1, 0)])
-        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
         evaluate([(2, 0, 0)] * 3)
 
     # A shell starts background jobs with Ctrl-C ignored.
