@@ -1,7 +1,7 @@
 """What the rest of `nn` is made with: finding and naming weights, and checking data."""
 
 from gradwalk.nn.parts.borrowing import borrowed, set_weights
-from gradwalk.nn.parts.columns import Fitted, keep_names, row_in_order
+from gradwalk.nn.parts.columns import NAME_ATTRIBUTES, Fitted, keep_names, row_in_order
 from gradwalk.nn.parts.data import (
     Array,
     Frame,
@@ -28,4 +28,12 @@ from gradwalk.nn.parts.labels import (
 from gradwalk.nn.parts.names import name_layers, name_neuron, subscript, superscript
 from gradwalk.nn.parts.places import Place, check_weights, places_in
 from gradwalk.nn.parts.units import Unit, find_units, forward_graph, nodes_behind, values_in
-from gradwalk.nn.parts.weights import Holder, Tensor, are_plain, is_ours, other_parts, set_frozen
+from gradwalk.nn.parts.weights import (
+    Holder,
+    Tensor,
+    are_plain,
+    has_attributes,
+    is_ours,
+    other_parts,
+    set_frozen,
+)

@@ -6,6 +6,8 @@ from typing import Any
 from gradwalk.nn.parts.places import places_in
 from gradwalk.nn.parts.weights import Holder
 
+NAME_ATTRIBUTES = ("_fitted_columns", "fitted_targets")  # where a module keeps them
+
 
 class Fitted(Holder):
     """The part of a `Module` that knows what data it takes."""

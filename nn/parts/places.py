@@ -8,7 +8,15 @@ from typing import Any, NamedTuple
 
 from gradwalk.autograd.engine import Value
 from gradwalk.autograd.transforms import nodes_after
-from gradwalk.nn.parts.weights import Holder, attributes, is_ours, is_weight, items, parents
+from gradwalk.nn.parts.weights import (
+    Holder,
+    attributes,
+    has_attributes,
+    is_ours,
+    is_weight,
+    items,
+    parents,
+)
 
 _PLAIN = {float, int, bool, str, type(None)}
 _FOREIGN_DEPTH = 2  # further in, objects such as loggers lead to all of the program
@@ -26,9 +34,9 @@ class Place(NamedTuple):
 
     @property
     def owner(self) -> Any:
-        """The nearest module around it."""
+        """The nearest module or record around it."""
         holder = self.holder
-        while holder and not isinstance(holder.thing, Holder):
+        while holder and not has_attributes(holder.thing):
             holder = holder.holder
         return holder.thing if holder else None
 

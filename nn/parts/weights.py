@@ -132,6 +132,11 @@ def _is_record(kind: type) -> bool:
     return issubclass(kind, SimpleNamespace) or is_users_dataclass
 
 
+def has_attributes(thing: Any) -> bool:
+    """Whether this is a module or a record, whose attributes are searched."""
+    return isinstance(thing, Holder) or _is_record(type(thing))
+
+
 def is_ours(kind: type) -> bool:
     return kind.__module__.startswith("gradwalk.")
 

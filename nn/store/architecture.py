@@ -14,7 +14,7 @@ from gradwalk.autograd.core import OPS, Op
 from gradwalk.autograd.engine import Value
 from gradwalk.nn.blocks import AvgPool2d, Conv2d, Downsample, Sequential
 from gradwalk.nn.modules import ACTIVATIONS, MLP, Layer, Module, Neuron
-from gradwalk.nn.parts import are_plain
+from gradwalk.nn.parts import are_plain, places_in
 
 Settings = dict[str, Any]
 Kind = TypeVar("Kind", bound=type[Module])
@@ -23,9 +23,15 @@ CUSTOM = {"kind": "custom"}  # stands for a part that only the user's own code c
 
 
 def _activation(neurons: list[Neuron]) -> Any:
+    if not are_plain(neurons, Neuron):
+        return CUSTOM
+    first, *others = (_activation_name(neuron.activation) for neuron in neurons)
+    return first if all(name == first for name in others) else CUSTOM
+
+
+def _activation_name(given: Any) -> Any:
     for name, function in ACTIVATIONS.items():
-        spellings = (function, getattr(Value, name, function))
-        if are_plain(neurons, Neuron) and all(n.activation in spellings for n in neurons):
+        if given is function or given is getattr(Value, name, function):
             return name
     return CUSTOM
 
@@ -84,7 +90,7 @@ def _find(name: str) -> type | None:
 
 def describe(thing: Any) -> Any:
     """A model as JSON data, with `CUSTOM` in place of each part that cannot be described."""
-    if type(thing) in _KINDS and "forward" not in vars(thing):
+    if _is_known(thing):
         settings = _KINDS[type(thing)][0](thing)
         return {"kind": type(thing).__name__, "settings": describe(settings)}
     if isinstance(thing, Op) and thing.is_built_in:
@@ -96,6 +102,24 @@ def describe(thing: Any) -> Any:
     if isinstance(thing, dict) and all(isinstance(key, str) for key in thing):
         return {key: describe(item) for key, item in thing.items()}
     return thing if type(thing) in (str, int, float, bool, type(None)) else CUSTOM
+
+
+def known_parts(model: Module) -> dict[str, Any]:
+    """By path, the descriptions of the modules and activations inside the user's own classes."""
+    found = {}
+    for place in places_in(model):
+        if place.holder and not place.foreign and not _is_known(place.owner):
+            if _is_known(place.thing):
+                found[place.path] = describe(place.thing)
+            elif isinstance(place.thing, Op) and place.thing.is_built_in:
+                found[place.path] = {"activation": place.thing.name}
+            elif place.key == "activation" and isinstance(place.owner, Neuron):
+                found[place.path] = {"activation": _activation_name(place.thing)}
+    return found
+
+
+def _is_known(thing: Any) -> bool:
+    return type(thing) in _KINDS and "forward" not in vars(thing)
 
 
 def rebuild(description: Any, weights: int) -> Module:
@@ -167,6 +191,10 @@ def difference(saved: Any, model: Any, name: str = "architecture") -> str | None
         pairs = [(saved.get(key), model.get(key), key) for key in saved | model]
     elif isinstance(saved, list) and isinstance(model, list) and len(saved) == len(model):
         pairs = [(a, b, name) for a, b in zip(saved, model, strict=True)]
+    elif isinstance(saved, list) and isinstance(model, list) and CUSTOM in saved + model:
+        # A custom step may stand for several, or for the activation of the one before it.
+        first = min(steps.index(CUSTOM) for steps in (saved, model) if CUSTOM in steps)
+        pairs = [(a, b, name) for a, b in zip(saved[: max(first - 1, 0)], model, strict=False)]
     else:
         return f"{name} is {saved!r:.80} in the file, but {model!r:.80} in the model"
     return next(filter(None, (difference(*pair) for pair in pairs)), None)
@@ -188,5 +216,5 @@ def _as_chain(data: Any) -> Any:
                         steps[-1] = {"kind": kind, "settings": rest | {"activation": name}}
                     case _:
                         steps.append(step)
-            return CUSTOM if CUSTOM in steps else steps
+            return steps
     return data

@@ -1,52 +1,70 @@
 """Saving and loading models as safetensors files, which hold numbers and text but no code."""
 
-import json
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 
 from gradwalk.autograd.core import PathLike, uninterrupted, write_whole
 from gradwalk.autograd.engine import Value
 from gradwalk.nn.modules import Module
-from gradwalk.nn.parts import Array, Tensor, set_frozen
-from gradwalk.nn.store.architecture import CUSTOM, describe, difference, rebuild
+from gradwalk.nn.parts import Array, Tensor, check_weights, keep_names, places_in, set_frozen
+from gradwalk.nn.store.architecture import CUSTOM, describe, difference, known_parts, rebuild
+from gradwalk.nn.store.attributes import assignments, attributes_of
+from gradwalk.nn.store.format import Contents, read, to_bytes
 
 Model = TypeVar("Model", bound=Module)
+Steps = list[Callable[[], None]]
 
-FORMAT = 1
-_VERSION_KEY = "gradwalk_format_version"
-_FLOATS = {"F64": "<f8", "F32": "<f4", "F16": "<f2"}
+_MALFORMED = (
+    TypeError,
+    LookupError,
+    AttributeError,
+    ArithmeticError,
+)  # from faulty records
 
 
 def save(model: Module, path: PathLike) -> None:
-    """Write the model's weights, exactly, and its architecture. A failure leaves the old file."""
+    """Write the model's weights, exactly, and all else it needs. A failure leaves the old file."""
     if not isinstance(model, Module):
         raise TypeError(f"save takes a Module and then a path, not a {type(model).__name__} first")
+    check_weights(model)
     tensors = model.named_parameters()
     weights = [weight for tensor in tensors.values() for weight in tensor.flat]
     if not weights:
         raise ValueError(f"this {type(model).__name__} has no weights to save. Build or fit it.")
-    frozen = {name: _frozen(tensor) for name, tensor in tensors.items()}
-    metadata = {
-        _VERSION_KEY: str(FORMAT),
-        "architecture": json.dumps(describe(model)),
-        "frozen": json.dumps({name: which for name, which in frozen.items() if which}),
-        "tied": json.dumps(len(set(weights)) < len(weights)),
-    }
     arrays = {
         name: np.array([weight.data for weight in tensor.flat]).reshape(tensor.shape)
         for name, tensor in tensors.items()
     }
-    write_whole(path, safetensors.numpy.save(arrays, metadata))
+    if faulty := [name for name, array in arrays.items() if np.isnan(array).any()]:
+        raise ValueError(f"{_some(faulty)} holds NaN, so the file would not load. Train again.")
+    records = {
+        "architecture": describe(model),
+        "parts": known_parts(model),
+        "frozen": {name: which for name, tensor in tensors.items() if (which := _frozen(tensor))},
+        "tied": len(set(weights)) < len(weights),
+        "columns": {
+            name: [part.fitted_columns, part.fitted_targets]
+            for name, part in _modules(model).items()
+            if part.fitted_columns or part.fitted_targets
+        },
+        "attributes": attributes_of(model),
+    }
+    write_whole(path, to_bytes(Contents(arrays, records)))
 
 
 def _frozen(tensor: Tensor) -> bool | list[int]:
     """True if all of these weights are frozen, and otherwise the positions of those that are."""
     positions = [i for i, weight in enumerate(tensor.flat) if weight.is_frozen]
     return len(positions) == tensor.size or positions
+
+
+def _modules(model: Module) -> dict[str, Module]:
+    places = (place for place in places_in(model) if not place.foreign)
+    return {place.path: place.thing for place in places if isinstance(place.thing, Module)}
 
 
 @overload
@@ -62,16 +80,65 @@ def load(path: PathLike, model: Module | None = None) -> Any:
     if isinstance(path, Module) or not (model is None or isinstance(model, Module)):
         raise TypeError("load takes a path and then, optionally, a Module to put the weights in")
     try:
-        arrays, metadata = _read(Path(path).expanduser())
-        if model is None:
-            model = _rebuilt(arrays, metadata)
-        elif fault := difference(metadata["architecture"], describe(model)):
-            _match(arrays, model.named_parameters())  # a wrong shape is the plainer complaint
-            raise ValueError(f"it is for another model: {fault}")
-        numbers = _match(arrays, model.named_parameters())
+        file = read(Path(path).expanduser())
+        if not file.is_intact:
+            raise ValueError(
+                "it is damaged, or was edited: its checksum does not match. Copy or save it again."
+                + _symptom(file, model)
+            )
+        model = _model_for(file, model)
+        steps = _plan(file, model)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"cannot load {path}: {error}") from error
-    uninterrupted(lambda: _assign(numbers))  # never half of one model and half of another
+    except _MALFORMED as error:
+        raise ValueError(f"cannot load {path}: its metadata is damaged ({error!r})") from error
+    uninterrupted(partial(_take, steps))  # never half of one model and half of another
+    return model
+
+
+def _take(steps: Steps) -> None:
+    for step in steps:
+        step()
+
+
+def _symptom(file: Contents, model: Module | None) -> str:
+    """What else is wrong with a damaged file, which may tell what was done to it."""
+    try:
+        _model_for(file, model)
+    except (ValueError, *_MALFORMED) as error:
+        return f" Besides, {error}"
+    return ""
+
+
+def _plan(file: Contents, model: Module) -> Steps:
+    """The assignments that load the file. Whatever can fail does so here, before any is made."""
+    steps: Steps = [partial(_assign, _match(file.weights, model.named_parameters()))]
+    if "attributes" in file.records:
+        steps += assignments(file.records["attributes"], model)
+    # Column names belong to the weights, so the model's old ones go even if the file has none.
+    # In format 1, only a class with an `architecture` of its own recorded any.
+    modules = _modules(model)
+    for part in modules.values():
+        is_replaced = "columns" in file.records or not hasattr(part, "architecture")
+        if is_replaced and (part.fitted_columns or part.fitted_targets):
+            steps.append(partial(keep_names, part, ()))
+    for name, (columns, targets) in file.records.get("columns", {}).items():
+        if name in modules:
+            steps.append(partial(keep_names, modules[name], list(columns), list(targets)))
+    return steps
+
+
+def _model_for(file: Contents, model: Module | None) -> Module:
+    """A rebuilt model, or the given one once it is known to have the file's architecture."""
+    if model is None:
+        return _rebuilt(file)
+    _match(file.weights, model.named_parameters())  # the plainest complaints come first
+    if fault := difference(file.records.get("architecture", CUSTOM), describe(model)):
+        raise ValueError(f"it is for another model: {fault}")
+    saved = file.records.get("parts", {})
+    for name, part in known_parts(model).items():
+        if name in saved and (fault := difference(saved[name], part)):
+            raise ValueError(f"it is for another model: in `{name}`, {fault}")
     return model
 
 
@@ -80,69 +147,21 @@ def _assign(numbers: dict[Value, float]) -> None:
         weight.data = number
 
 
-def _read(path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
-    with path.open("rb") as file:
-        try:
-            with safetensors.safe_open(path, "numpy") as opened:  # reads the header, not bfloat16
-                metadata = _parsed(opened.metadata() or {})
-            tensors = safetensors.deserialize(file.read())  # type: ignore[no-untyped-call]
-        except safetensors.SafetensorError as error:
-            raise ValueError(_why_unreadable(file.read(9), error)) from error
-    return {name: _floats(name, **tensor) for name, tensor in tensors}, metadata
-
-
-def _why_unreadable(start: bytes, error: Exception) -> str:
-    if len(start) < 9 or start.endswith(b"{"):
-        return f"it is truncated or damaged ({error}). Copy or save it again."
-    return (
-        "it is not a safetensors file. Pickles, which torch.save writes, are never opened; "
-        "in PyTorch, use safetensors.torch.save_file(net.state_dict(), path)."
-    )
-
-
-def _parsed(metadata: dict[str, str]) -> dict[str, Any]:
-    if _VERSION_KEY not in metadata:
-        return {"architecture": CUSTOM}
-    version = metadata[_VERSION_KEY]
-    if version.isdecimal() and int(version) > FORMAT:
-        raise ValueError(
-            f"its format version, {version}, is newer than this gradwalk's, {FORMAT}. "
-            "Upgrade gradwalk."
-        )
-    if version != str(FORMAT):
-        raise ValueError(f"its format version, {version!r}, is not one that gradwalk writes")
+def _rebuilt(file: Contents) -> Module:
     try:
-        return {key: json.loads(metadata[key]) for key in ("architecture", "frozen", "tied")}
-    except (KeyError, ValueError) as error:
-        raise ValueError(f"its metadata is damaged ({error!r}). Save it again.") from error
-
-
-def _floats(name: str, dtype: str, shape: list[int], data: bytes) -> Array:
-    if dtype == "BF16":  # the upper half of a float32
-        numbers = (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32)
-    elif dtype in _FLOATS:
-        numbers = np.frombuffer(data, _FLOATS[dtype])
-    else:
-        raise ValueError(f"{name!r} holds {dtype}, but weights must be F64, F32, F16 or BF16")
-    if np.isnan(numbers).any():
-        raise ValueError(f"{name!r} holds NaN, so the model had diverged or the file is damaged")
-    return numbers.astype(np.float64).reshape(shape)
-
-
-def _rebuilt(arrays: dict[str, Array], metadata: dict[str, Any]) -> Module:
-    try:
-        if "tied" not in metadata:
+        if not file.records:
             raise ValueError("it was not saved by gradwalk, and has no architecture")
-        model = rebuild(metadata["architecture"], sum(array.size for array in arrays.values()))
+        count = sum(array.size for array in file.weights.values())
+        model = rebuild(file.records["architecture"], count)
         tensors = model.named_parameters()
         weights = [weight for tensor in tensors.values() for weight in tensor.flat]
-        if metadata["tied"] and len(set(weights)) == len(weights):
+        if file.records["tied"] and len(set(weights)) == len(weights):
             raise ValueError("some of its weights are shared, which its architecture does not say")
-        _match(arrays, tensors)
+        _match(file.weights, tensors)
         set_frozen(weights, False)
-        for name, which in metadata["frozen"].items():
+        for name, which in file.records["frozen"].items():
             set_frozen(tensors[name].flat[slice(None) if which is True else which], True)
-    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
+    except (ValueError, *_MALFORMED) as error:
         cause = error if isinstance(error, ValueError) else f"its metadata is damaged ({error!r})"
         raise ValueError(
             f"{str(cause).rstrip('.')}. Build the model yourself, and call load(path, model)."

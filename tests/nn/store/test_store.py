@@ -4,6 +4,7 @@ import os
 import pickle
 import random
 import struct
+import sys
 from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
@@ -208,7 +209,7 @@ DAMAGE = {
     "truncated|empty": lambda p: p.write_bytes(b""),
     "truncated|header": lambda p: p.write_bytes(p.read_bytes()[:40]),
     "not a safetensors file": lambda p: p.write_bytes(pickle.dumps({"0.weight": [1.0]})),
-    "newer": lambda p: rewrite(p, gradwalk_format_version="2"),
+    "newer": lambda p: rewrite(p, gradwalk_format_version="3"),
     "format version": lambda p: rewrite(p, gradwalk_format_version="one"),
     "metadata is damaged": lambda p: rewrite(p, architecture="{"),
     "lacks the model's '2.bias'": lambda p: rewrite(p, {"2.bias": None}),
@@ -253,14 +254,23 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(path, monkeypatch):
     assert bits(nn.load(path)) == bits(mlp()) and list(path.parent.iterdir()) == [path]
 
 
-def test_saving_again_keeps_a_link_and_the_permissions(path):
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no permission bits")
+def test_saving_again_keeps_the_permissions(path):
     nn.save(mlp(), path)
     path.chmod(0o600)
+    nn.save(mlp(1), path)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_saving_again_keeps_a_link(path):
+    nn.save(mlp(), path)
     link = path.with_name("latest")
-    link.symlink_to(path)
+    try:
+        link.symlink_to(path)
+    except OSError:
+        pytest.skip("this account may not make links, as is usual on Windows")
     nn.save(mlp(1), link)
-    assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o600
-    assert bits(nn.load(path)) == bits(mlp(1))
+    assert link.is_symlink() and bits(nn.load(path)) == bits(mlp(1))
 
 
 def test_a_missing_file_or_folder_is_named(path):
