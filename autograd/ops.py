@@ -236,7 +236,10 @@ def softmax(xs: Iterable[Scalar]) -> list[Any]:
     top = maximum(*xs)
     weights = [exp(sub(x, top)) for x in xs]
     whole = total(weights)
-    return [weight / whole for weight in weights]
+    chances = [weight / whole for weight in weights]
+    for chance in chances if isinstance(whole, Value) else ():
+        chance.made_by = "softmax"  # so that a loss which wants logits can refuse it
+    return chances
 
 
 def _some(xs: Iterable[Scalar], name: str) -> tuple[Scalar, ...]:

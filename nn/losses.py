@@ -28,6 +28,7 @@ def binary_cross_entropy(logit: Outputs, target: Outputs) -> Any:
     """
 
     def loss(z: Scalar, t: Scalar) -> Scalar:
+        _require_logit(z, "binary_cross_entropy")
         ops.require(
             (t >= 0) * (t <= 1),
             lambda: (
@@ -69,6 +70,8 @@ def cross_entropy(logits: Outputs, target: Outputs) -> Any:
             f"cross_entropy needs one logit per class, so 2 or more, but got {len(scores)}. "
             "For a single logit, use binary_cross_entropy."
         )
+    for score in scores:
+        _require_logit(score, "cross_entropy")
     (t,) = classes
     ops.require(
         ops.total(t == k for k in range(len(scores))),
@@ -78,6 +81,17 @@ def cross_entropy(logits: Outputs, target: Outputs) -> Any:
         ),
     )
     return _named(_cross_entropy(*scores, _as_target(t, scores[0])), "L")
+
+
+def _require_logit(z: Scalar, loss: str) -> None:
+    """Refuse a probability from our own sigmoid or softmax. Any other number may be a logit."""
+    made_by = "sigmoid" if getattr(z, "op", None) is ops.sigmoid else getattr(z, "made_by", None)
+    if made_by:
+        raise ValueError(
+            f"{loss} takes logits, but got the result of a {made_by}, and would squash it a second "
+            f'time. End the model with a linear layer (output="linear", and no {made_by} after '
+            "it), since the loss turns logits into probabilities itself."
+        )
 
 
 # The two cross-entropies are operations of their own, because their slopes are differences that
