@@ -116,16 +116,22 @@ def _plan(file: Contents, model: Module) -> Steps:
     if "attributes" in file.records:
         steps += assignments(file.records["attributes"], model)
     # Column names belong to the weights, so the model's old ones go even if the file has none.
-    # In format 1, only a class with an `architecture` of its own recorded any.
     modules = _modules(model)
-    for part in modules.values():
-        is_replaced = "columns" in file.records or not hasattr(part, "architecture")
-        if is_replaced and (part.fitted_columns or part.fitted_targets):
-            steps.append(partial(keep_names, part, ()))
-    for name, (columns, targets) in file.records.get("columns", {}).items():
+    named = [part for part in modules.values() if part.fitted_columns or part.fitted_targets]
+    steps += [partial(keep_names, part, ()) for part in named]
+    for name, (columns, targets) in file.records.get("columns", _methods_names(modules)).items():
         if name in modules:
             steps.append(partial(keep_names, modules[name], list(columns), list(targets)))
     return steps
+
+
+def _methods_names(modules: dict[str, Module]) -> dict[str, Any]:
+    """The only names in format 1. They are in the architecture, so the model has them already."""
+    return {
+        name: (part.fitted_columns, ())
+        for name, part in modules.items()
+        if part.fitted_columns and "columns" in describe(part).get("settings", ())
+    }
 
 
 def _model_for(file: Contents, model: Module | None) -> Module:

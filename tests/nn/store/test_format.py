@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from gradwalk import autograd as ag
@@ -133,6 +134,15 @@ def test_weights_without_names_take_away_the_old_ones(is_foreign, path):
 def test_the_methods_keep_their_names(method, path):
     nn.save(method.fit(AB, Y, 1), path)
     assert np.array_equal(nn.load(path).transform(AB[["b", "a"]]), method.transform(X))
+
+
+def test_a_method_keeps_the_names_that_format_1_has_in_its_architecture(path):
+    model = nn.Sequential(DDML([2]).fit(AB, Y, 1), "tanh")
+    nn.save(model, path)
+    with safe_open(path, "numpy") as file:
+        old = {key: file.metadata()[key] for key in ("architecture", "frozen", "tied")}
+    save_file(load_file(path), path, old | {"gradwalk_format_version": "1"})
+    assert nn.load(path).fitted_columns == nn.load(path, model).fitted_columns == ["a", "b"]
 
 
 # ---- Data beside the weights -----------------------------------------------------------------
