@@ -3,6 +3,7 @@
 import math
 import timeit
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,12 +19,19 @@ from gradwalk.nn.training import predictor
 EXPONENTS = {"soft": (-0.07, -0.07), "hard": (0.0, -1.0)}
 _REPEATS = 15
 
+beside_other_trials = ContextVar("beside_other_trials", default=False)  # true in a search's worker
+
 
 def measure_latency(model: Module, nin: int | None = None, rows: int = 2048) -> float:
     """The seconds per example that the compiled model takes on `rows` examples, at its quickest.
 
     Tracing comes before the clock starts. One example alone would time Python's call, not the net.
     """
+    if beside_other_trials.get():
+        raise ValueError(
+            "this latency would be measured while other candidates train, which slows it. Give "
+            "search the LatencyReward itself, not a function that calls it, or use n_jobs=1."
+        )
     nin = getattr(model, "nin", None) if nin is None else nin
     if nin is None:
         raise TypeError(

@@ -3,13 +3,14 @@
 import math
 import random
 from collections.abc import Callable, Sequence
+from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gradwalk.nn.methods.search.latency import LatencyReward, as_score
+from gradwalk.nn.methods.search.latency import LatencyReward, as_score, beside_other_trials
 from gradwalk.nn.methods.search.result import SearchResult, Trial, weights_of
 from gradwalk.nn.methods.search.spaces import NetSpace, Tokens, TokenSpace
 from gradwalk.nn.optim import DivergenceError
@@ -46,7 +47,9 @@ def _run(job: Any, key: Any, tokens: Tokens, seed: int) -> tuple[Any, Outcome]:
 
 
 def _opened(parcel: Parcel, shared: Shared, tokens: Tokens) -> Any:
-    return parcel.open(shared)(tokens)
+    context = copy_context()
+    context.run(beside_other_trials.set, True)
+    return context.run(parcel.open(shared), tokens)
 
 
 class Evaluator:

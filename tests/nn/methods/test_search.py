@@ -391,6 +391,12 @@ def test_ctrl_c_counts_no_repeat_that_was_still_to_come():
     assert tokens_of(result) == [a, a]
 
 
+def test_latency_is_not_measured_beside_other_trials():
+    reward = LatencyReward(lambda net: 1, target=1e-6)
+    with pytest.raises(ValueError, match="while other candidates train"):
+        search(PNASSpace(2, 1), lambda net: reward(net), "random", budget=2, n_jobs=2)
+
+
 def test_ctrl_c_stops_the_workers_too():
     def strategy(space, evaluate, budget, rng):
         evaluate([(0, 0, 0), (0, 1, 0)])
