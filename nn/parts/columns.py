@@ -42,7 +42,8 @@ def column_names(table: Any) -> list[str]:
     fields = getattr(getattr(table, "dtype", None), "names", None)
     if getattr(table, "ndim", 2) == 1 and not fields:  # a Series makes attributes of its labels
         return []
-    return _as_names(fields or getattr(table, "column_names", getattr(table, "columns", ())))
+    is_arrow = hasattr(type(table), "column_names")  # whose `columns` are the data
+    return _as_names(fields or getattr(table, "column_names" if is_arrow else "columns", ()))
 
 
 def row_names(row: Any) -> list[str]:

@@ -37,18 +37,16 @@ class Frame:
 
 def as_frame(data: Any, name: str = "X", columns: Sequence[str] = ()) -> Frame:
     """Lists, an array or a data frame as finite floats, in the order of `columns` if named."""
-    if not isinstance(data, Frame):
-        data = [data] if _is_one_example(data, columns) else data
-        data = list(data) if isinstance(data, Iterator) else data
-        names = column_names(data)
-        if isinstance(data, list | tuple) and data and (first := row_names(data[0])):
-            # A dict's order may be an accident, so it cannot set that of the columns.
-            names = list(columns) or ([] if isinstance(data[0], Mapping) else first)
-            data = [row_in_order(row, names, f"row {i} of {name}") for i, row in enumerate(data)]
-        data = Frame(_as_array(data, name, names), names)
-    if not (columns and data.columns) or data.columns == list(columns):
-        return data  # type: ignore[no-any-return]
-    return Frame(data.cells.take(order_of(data.columns, columns, name), axis=1), list(columns))
+    data = [data] if _is_one_example(data, columns) else data
+    data = list(data) if isinstance(data, Iterator) else data
+    names = column_names(data)
+    if isinstance(data, list | tuple) and data and (first := row_names(data[0])):
+        # A dict's order may be an accident, so it cannot set that of the columns.
+        names = list(columns) or ([] if isinstance(data[0], Mapping) else first)
+        data = [row_in_order(row, names, f"row {i} of {name}") for i, row in enumerate(data)]
+    order = order_of(names, columns, name) if names and columns and names != list(columns) else None
+    cells = data.cells if isinstance(data, Frame) else _as_array(data, name, names)
+    return Frame(cells.take(order, axis=1), list(columns)) if order else Frame(cells, names)
 
 
 def _is_one_example(data: Any, columns: Sequence[str]) -> bool:

@@ -136,6 +136,8 @@ def assignments(saved: list[dict[str, Any]], model: Module) -> list[Callable[[],
         holder, key, new = things.get(entry["in"]), _decoded(entry["key"]), _decoded(entry["data"])
         path = f"{entry['in']}.{key}".removeprefix(".")
         old, assign = _slot(holder, key)
+        if assign is None and not _is_array(new):
+            continue  # a plain number in a log or a cache that this model has not begun
         if assign is None or callable(old):
             raise ValueError(f"it does not match the model, which has no place for its {path!r}")
         are_arrays = isinstance(old, np.ndarray) and isinstance(new, np.ndarray)
@@ -147,8 +149,7 @@ def assignments(saved: list[dict[str, Any]], model: Module) -> list[Callable[[],
         steps.append(partial(assign, new))
         filled.add(path)
     for _, place in _data_places(model, is_strict=False):
-        is_filled = any(f"{place.path}.".startswith(f"{path}.") for path in filled)
-        if isinstance(place.thing, np.ndarray) and not is_filled:
+        if isinstance(place.thing, np.ndarray) and place.path not in filled:
             raise ValueError(
                 f"it does not match the model: it lacks the model's {place.path!r}. To load the "
                 "rest, set that to None first."

@@ -208,6 +208,13 @@ def test_switches_and_a_shared_configuration_are_left_alone(path):
     assert (model.training, model.name, model.config.lr) == (False, "new", 0.5)
 
 
+def test_a_log_that_holds_results_is_no_obstacle(path):
+    model = Net(log=[])
+    model.log.append({"step": 1, "output": model([1, 2])})
+    nn.save(model, path)
+    assert nn.load(path, Net(log=[])).log == []
+
+
 class Scaler:
     def __init__(self):
         self.mean_ = np.ones(2)

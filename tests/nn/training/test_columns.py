@@ -98,7 +98,8 @@ def test_names_that_are_partly_text_are_names(names):
     ("data", "cause"),
     [
         (AB.rename(columns={"b": "c"}), r"lacks \['b'\] and has \['c'\]"),
-        (AB.assign(c=1), r"has \['c'\] too"),
+        (AB.assign(c="text"), r"has \['c'\] too"),
+        (AB.rename(columns={"b": "column_names"}), r"lacks \['b'\]"),
         (AB[["a"]], r"lacks \['b'\]"),
         (AB[["a", "b", "a"]], "used twice"),
         (pd.Series({"a": 1, "c": 2}), r"lacks \['b'\]"),
