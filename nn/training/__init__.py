@@ -1,7 +1,7 @@
 """`fit` and `predict`, and their two backends: `eager`, which is the engine, and `compiled`."""
 
 from gradwalk.nn.training import scales
-from gradwalk.nn.training.eager import Trainer
+from gradwalk.nn.training.eager import RUNAWAY, Trainer
 from gradwalk.nn.training.history import History, check_history, snapshots_of
 from gradwalk.nn.training.learner import Learner, learning_names
 from gradwalk.nn.training.loop import fit

@@ -19,6 +19,7 @@ from gradwalk.nn.parts import Array, as_target
 Rows = NDArray[Any]  # row numbers
 
 _ROWS_PER_GRAPH = 128  # a larger batch is differentiated in parts, to bound the memory
+RUNAWAY = 1e20  # no weight gets this large by learning
 
 
 @dataclass
@@ -56,11 +57,19 @@ class Trainer:
             part = rows[start : start + _ROWS_PER_GRAPH]
             examples = zip(self.inputs[part].tolist(), self.targets[part], strict=True)
             with differentiating():
-                losses = [self.loss(self.model(x), as_target(t)) for x, t in examples]
+                losses = [self._loss_of(x, as_target(t)) for x, t in examples]
             self._backpropagate(as_loss(ops.total(losses)) / len(rows))
             met += [as_value(loss).data for loss in losses]
         self.optimizer.step()
         return met
+
+    def _loss_of(self, x: list[float], target: Any) -> Any:
+        try:
+            return self.loss(self.model(x), target)
+        except ValueError as error:  # such as for ∞ − ∞, once the weights have run away
+            if any(abs(parameter.data) > RUNAWAY for parameter in self.optimizer.params):
+                raise OverflowError("the weights have run away") from error
+            raise
 
     def _backpropagate(self, loss: Value) -> None:
         """`backward`, for the optimiser's parameters only: a frozen one needs no gradient."""

@@ -173,3 +173,11 @@ def test_a_divergence_is_not_blamed_on_inputs_that_the_model_scales():
 def test_the_progress_bar_numbers_epochs_as_the_history_does(capsys):
     history = train(progress=True)
     assert f"loss {history.loss[1]:.4g} at epoch 1" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("backend", ["eager", "compiled"])
+def test_logits_that_run_away_to_infinity_are_a_divergence(backend):
+    model = nn.MLP(2, [2, 2], activation="linear", seed=0)
+    for parameter in model.parameters():
+        parameter.data *= 1e200
+    assert "diverged" in divergence(X, Y, model=model, loss=nn.cross_entropy, backend=backend)
