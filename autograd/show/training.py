@@ -13,6 +13,7 @@ from gradwalk.autograd.show.text import counted, number
 Grid = Sequence[Sequence[float]]
 
 _CURVE_POINTS = 150
+_LARGEST = 1e300  # the page's own arithmetic must not overflow
 
 
 @dataclass(frozen=True, repr=False)
@@ -21,11 +22,13 @@ class Frame:
 
     `scores` are for the decision boundary: square grids of numbers from 0 to 1 over the `Plane`,
     from its bottom row up. There is one grid per class, or for two classes just the second's.
+    `loss` is the mean loss of the very weights that the story and the scores come from.
     """
 
     epoch: int
     story: Explanation
     scores: Sequence[Grid] = ()
+    loss: float | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,7 +43,7 @@ class Plane:
 
 @dataclass(frozen=True, repr=False)
 class Replay:
-    """Frames of one graph, and the loss of each epoch from the first on."""
+    """Frames of one graph, and the losses of the run, as in `History.loss`."""
 
     frames: Sequence[Frame]
     losses: Sequence[float]
@@ -63,16 +66,22 @@ class Replay:
         # Both even and geometric steps, since the page may draw epochs on either scale.
         marks = [i / _CURVE_POINTS for i in range(_CURVE_POINTS + 1)]
         epochs = {round(x) for mark in marks for x in (mark * last, last**mark)}
-        epochs |= {frame.epoch for frame in self.frames}
-        curve = [[e, float(f"{self.losses[e - 1]:.4g}")] for e in sorted(epochs) if 0 < e <= last]
-        training = {"curve": curve, "plane": self.plane and vars(self.plane)}
+        epochs |= {0, last - 1, *(frame.epoch for frame in self.frames)}
+        curve = [_point(epoch, self.losses[epoch]) for epoch in sorted(epochs) if 0 <= epoch < last]
+        dots = [None if f.loss is None else _point(f.epoch, f.loss) for f in self.frames]
+        curve += [dot for dot in dots if dot and dot[0] >= last]  # no pass starts from the end
+        training = {"curve": curve, "dots": dots, "plane": self.plane and vars(self.plane)}
         recordings = [frame.story.recording for frame in self.frames]
         extras = list(map(self._extra, self.frames))
         return Player(recordings, story.level, False, story.lr, training, extras)
 
     def _extra(self, frame: Frame) -> Json:
-        loss = f"loss {number(self.losses[frame.epoch - 1])}" if frame.epoch else "before training"
+        loss = "" if frame.loss is None else f", loss {number(frame.loss)}"
         grids = [[round(999 * score) for row in grid for score in row] for grid in frame.scores]
         # As differences, neighbouring scores repeat, and so compress.
         changes = [[b - a for a, b in zip([0, *grid], grid, strict=False)] for grid in grids]
-        return {"epoch": frame.epoch, "loss": loss, "scores": changes}
+        return {"epoch": frame.epoch, "moment": f"epoch {frame.epoch}{loss}", "scores": changes}
+
+
+def _point(epoch: int, loss: float) -> list[float]:
+    return [epoch, float(f"{max(-_LARGEST, min(loss, _LARGEST)):.4g}")]

@@ -9,7 +9,7 @@ import numpy as np
 
 from gradwalk.autograd.engine import Value
 from gradwalk.nn.modules import Module
-from gradwalk.nn.parts import Array, as_examples, borrowed, set_weights
+from gradwalk.nn.parts import Array, as_frames, borrowed, set_weights
 from gradwalk.nn.plot import style
 from gradwalk.nn.training import History, predict, snapshots_of
 
@@ -83,7 +83,8 @@ def line(
     """
     from matplotlib import colormaps
 
-    inputs, targets = as_examples(X, y, model)
+    frames = as_frames(X, y, model)
+    inputs, targets = (frame.table for frame in frames)
     style.require_columns(inputs, 1, "line")
     style.require_columns(targets, 1, "line", "y")
     xs, curves = np.linspace(*style.padded(inputs[:, 0], 0.1), 200), {}
@@ -100,6 +101,6 @@ def line(
     shades = colormaps["Blues"](np.linspace(1, 0.35, len(curves)))[::-1]
     for (name, curve), shade in zip(curves.items(), shades, strict=True):
         handles += ax.plot(xs, curve, color=shade, linewidth=2, label=name)
-    ax.set(xlabel=style.column_titles(X, ["x"])[0], ylabel=style.column_titles(y, ["y"])[0])
+    ax.set(xlabel=style.title_of(X, frames[0], "x"), ylabel=style.title_of(y, frames[1], "y"))
     style.legend(ax, handles)
     return ax

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gradwalk.autograd import ops
 from gradwalk.autograd.engine import Value
-from gradwalk.nn.losses import Loss
 from gradwalk.nn.modules import Module
-from gradwalk.nn.parts import Array, as_examples, as_target, borrowed, set_weights, some_rows
+from gradwalk.nn.parts import Array, as_examples, borrowed, set_weights, some_rows
+from gradwalk.nn.plot.scoring import mean_loss_of
 from gradwalk.nn.plot.style import BLUE, GREY, INK, ORANGE, legend, new_axes, padded, plain
-from gradwalk.nn.training import History, predictor, snapshots_of
+from gradwalk.nn.training import History, snapshots_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,12 +46,12 @@ def descent(
         least = 0.5 * np.ptp(path, axis=0).max()
         xs, ys = (np.linspace(*padded(column, 0.3, least), 41) for column in path.T)
         heights = np.full((len(ys), len(xs)), np.nan)
-        of_row = _of_row(model, history.loss_function, inputs.shape[1])
-        losses = predictor(of_row, np.hstack([inputs[rows], targets[rows]]), backend, heights.size)
+        loss = history.loss_function
+        mean_loss = mean_loss_of(model, loss, inputs[rows], targets[rows], backend, heights.size)
         for i, j in np.ndindex(len(ys), len(xs)):
             set_weights([first, second], np.array([xs[j], ys[i]]))
             with suppress(ArithmeticError, ValueError):  # the loss may not exist at these weights
-                heights[i, j] = ops.mean(losses().ravel().tolist())
+                heights[i, j] = mean_loss()
 
     ax = new_axes(ax)
     levels = np.unique(np.nanquantile(heights, np.linspace(0.12, 0.97, 9) ** 2))
@@ -77,8 +76,3 @@ def _two_of(everything: list[Value], chosen: Sequence[Value] | None, path: Array
             "parameters=model.parameters()[:2]"
         )
     return pair
-
-
-def _of_row(model: Module, loss: Loss, nin: int) -> Callable[[list[Any]], Any]:
-    """The loss, as a function of one row of inputs and then targets."""
-    return lambda row: loss(model(row[:nin]), as_target(row[nin:]))

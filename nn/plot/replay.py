@@ -11,7 +11,8 @@ from gradwalk.autograd.show.training import Frame, Plane, Replay
 from gradwalk.nn.losses import Loss, binary_cross_entropy, cross_entropy, hinge, mse
 from gradwalk.nn.modules import Module
 from gradwalk.nn.parts import Array, as_examples, as_target, borrowed, set_weights, some_rows
-from gradwalk.nn.training import History, likely_loss, predictor, snapshots_of
+from gradwalk.nn.plot.scoring import mean_loss_of
+from gradwalk.nn.training import RUNAWAY, History, likely_loss, predictor, snapshots_of
 
 _MOST_FRAMES, _MOST_POINTS, _GRID = 101, 300, 25
 
@@ -30,28 +31,41 @@ def replay(
     """The player for row `example` of the data, with a slider through `history.snapshots`.
 
     Train with `fit(..., snapshots=30)` first. The model's weights and grads are left as they are.
-    `products` and `level` are as in `draw`, and `backend` as in `fit`.
+    Each frame's graph, boundary and loss come from the same weights, and the frames of a run that
+    diverged stop where the numbers overflow. `products` and `level` are as in `draw`, and
+    `backend` as in `fit`.
     """
     inputs, targets = as_examples(X, y, model)
     if not isinstance(example, Integral) or not -len(inputs) <= example < len(inputs):
         raise ValueError(
             f"example must be a row's number, from 0 to {len(inputs) - 1}, not {example!r}"
         )
-    parameters, snapshots = snapshots_of(history, model, most=_MOST_FRAMES)
-    frames = []
-    with borrowed(parameters):
-        set_weights(parameters, snapshots[max(snapshots)])
-        reading = _reading(model, inputs, targets, history.loss_function, backend)
-        plane = _plane(inputs, targets, reading, example) if inputs.shape[1] == 2 else None
-        on_grid = predictor(model, _grid(plane), backend, len(snapshots)) if plane else None
+    weights, snapshots = snapshots_of(history, model, most=_MOST_FRAMES)
+    function, stories, losses = history.loss_function, {}, {}
+    with borrowed(weights):
+        set_weights(weights, snapshots[min(snapshots)])
+        mean_loss = mean_loss_of(model, function, inputs, targets, backend, len(snapshots))
         for epoch, snapshot in snapshots.items():
-            set_weights(parameters, snapshot)
-            with using(EAGER):
-                output = model(inputs[example].tolist())
-                loss = history.loss_function(output, as_target(targets[example]))
-            story = explain(loss, products=products, level=level, lr=history.lr)
+            set_weights(weights, snapshot)
+            try:
+                losses[epoch] = mean_loss()
+                with using(EAGER):
+                    loss = function(model(inputs[example].tolist()), as_target(targets[example]))
+                stories[epoch] = explain(loss, products=products, level=level)
+            except (ArithmeticError, ValueError) as error:
+                has_diverged = isinstance(error, OverflowError) or np.abs(snapshot).max() > RUNAWAY
+                if not (stories and has_diverged):
+                    raise
+                break
+        set_weights(weights, snapshots[min(stories, key=losses.__getitem__)])
+        reading = _reading(model, inputs, targets, function, backend)
+        plane = _plane(inputs, targets, reading, example) if inputs.shape[1] == 2 else None
+        on_grid = predictor(model, _grid(plane), backend, len(stories)) if plane else None
+        frames = []
+        for epoch, story in stories.items():
+            set_weights(weights, snapshots[epoch])
             scores = _scores(on_grid(), targets, reading).tolist() if on_grid else []
-            frames.append(Frame(epoch, story, scores))
+            frames.append(Frame(epoch, story, scores, losses[epoch]))
     return Replay(frames, list(history.loss), plane)
 
 
@@ -86,7 +100,7 @@ def _grid(plane: Plane) -> Array:
 def _scores(outputs: Array, targets: Array, reading: Loss | None) -> Array:
     """How strongly the outputs on the grid pick each class, from 0 to 1."""
     grids = np.nan_to_num(outputs).T.reshape(-1, _GRID, _GRID)
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         if len(grids) > 1:
             chances = np.exp(grids - grids.max(axis=0))
             return np.asarray(chances / chances.sum(axis=0))

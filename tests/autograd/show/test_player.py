@@ -292,7 +292,8 @@ def test_one_slider_moves_the_graph_the_curve_and_the_boundary(play):
     slider.fill("2")
     assert all(before != after for before, after in zip(start, views(), strict=True))
     assert f"{model([0, 1]):.3f}" in said(page, "y")
-    assert page.locator("#moment").inner_text() == f"epoch 300, loss {history.loss[-1]:#.3g}"
+    loss = sum((model(x).data - t) ** 2 for x, t in zip(X, y, strict=True)) / 4
+    assert page.locator("#moment").inner_text() == f"epoch 300, loss {loss:#.3g}"
     press(page, "[", 2)
     assert views() == start
 
@@ -401,3 +402,11 @@ def test_on_a_laptop_the_training_player_leaves_most_of_the_height_to_the_graph(
     page.set_viewport_size({"width": 1366, "height": 650})
     assert page.locator("#graph").bounding_box()["height"] > 650 / 2
     assert page.evaluate("document.documentElement.scrollHeight") <= 650
+
+
+def test_a_replay_shows_no_update_that_the_run_did_not_make(play):
+    page = play(replay(*trained_xor(snapshots=1, epochs=2)))
+    page.evaluate("() => { for (let i = 0; i < 200; i++) document.getElementById('next').click() }")
+    page.locator(".box", has_text="w").first.click()
+    expect(page.locator("#why")).to_be_visible()
+    expect(page.locator("#update")).to_be_hidden()

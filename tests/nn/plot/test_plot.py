@@ -86,7 +86,6 @@ def test_names_stay_text():
         ("linear", [8, 0, -4], [0, 0, 1, 1]),  # logits
         ("linear", [1, 0, 0], [0, 0, 1, 1]),  # least squares
         ("linear", [2, 0, -1], [-1, -1, 1, 1]),
-        ("linear", [8, 0, -4], ["no", "no", "yes", "yes"]),
         ("linear", [8, 0, -4], [False, False, True, True]),
     ],
 )
@@ -222,3 +221,55 @@ def test_descent_has_true_contours_whether_or_not_the_loss_compiles(loss):
     first = rings.get_paths()[-2].vertices @ X.T + neurons[0].b.data
     losses = np.mean(np.logaddexp(first, other) - np.where(y, other, first), axis=1)
     assert losses == pytest.approx(rings.levels[-2], rel=1e-3)
+
+
+def class_at(ax, point):
+    """The legend's name for the region that holds this point."""
+    regions = [c for c in ax.collections if isinstance(c, ContourSet) and c.filled]
+    (region,) = [c for c in regions if c.get_paths()[0].contains_point(point)]
+    dots = [c for c in ax.collections if not isinstance(c, ContourSet)]
+    colour = region.get_facecolor()[0, :3]
+    (same,) = [c for c in dots if np.allclose(c.get_facecolor()[0, :3], colour)]
+    return same.get_label(), same.get_offsets().tolist()
+
+
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_labels_that_are_not_class_numbers_need_their_order(outputs):
+    model, labels = (
+        nn.Layer(2, outputs, nonlin=False, init="zeros"),
+        pd.Series(["yes", "yes", "no", "no"]),
+    )
+    with_weights(model.neurons[-1], [8, 0, -4])
+    codes, order = pd.factorize(labels)
+    for y in labels, codes:
+        assert class_at(plot.boundary(model, XOR[0], y, classes=order), (0, 0.5)) == (
+            "yes",
+            [[0, 0], [0, 1]],
+        )
+    for unclear in [labels, labels.astype("category")] + [[7, 7, 3, 3]] * (outputs > 1):
+        with pytest.raises(ValueError, match="classes="):
+            plot.boundary(model, XOR[0], unclear)
+    with pytest.raises(ValueError, match="each label once"):
+        plot.boundary(model, XOR[0], labels, classes=["yes", "maybe"])
+    model.classes = list(order)
+    assert class_at(plot.boundary(model, XOR[0], labels), (1, 0.5))[0] == "no"
+
+
+def test_columns_are_plotted_and_titled_in_the_models_order():
+    X = pd.DataFrame(XOR[0] * [1, 2], columns=["a", "b"])
+    y, model = pd.DataFrame({"u": [1, 1, 0, 0], "v": [0, 0, 1, 1]}), nn.MLP(2, [2], seed=0)
+    nn.fit(model, X, y, optimizer=nn.SGD(model.parameters(), 0.1), epochs=200, backend="eager")
+    ax = plot.boundary(model, X[["b", "a"]], y[["v", "u"]])
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("a", "b")
+    assert class_at(ax, (0, 1)) == ("u", [[0, 0], [0, 2]])
+
+
+def test_the_legend_says_where_a_single_output_changes_class():
+    ax = plot.boundary(with_weights(nn.Neuron(2, nonlin=False), [8, 0, -4]), XOR[0], [0, 0, 1, 1])
+    assert ax.get_legend().get_title().get_text().endswith("output = 0")
+
+
+@pytest.mark.parametrize("draw", [plot.line, plot.descent])
+def test_the_history_of_another_model_is_refused(draw):
+    with pytest.raises(ValueError, match="another model"):
+        draw(fit_line(0.01)[0], *LINE, fit_line(snapshots=2)[1])

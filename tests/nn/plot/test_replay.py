@@ -66,3 +66,60 @@ def test_a_sample_of_many_examples_shows_classes_that_alternate():
     X, y, model = nn.datasets.moons(599)[0], np.arange(599) % 2, nn.MLP(2, [1], seed=0)
     shown = replay(model, X, y, nn.fit(model, X, y, epochs=0, snapshots=[0]))
     assert {point[2] for point in shown.plane.points} == {0, 1}
+
+
+def logits_at(snapshot, X):
+    """The outputs of a 2-8-1 ReLU net, in NumPy."""
+    hidden = snapshot[:24].reshape(8, 3)
+    return np.maximum(X @ hidden[:, :2].T + hidden[:, 2], 0) @ snapshot[24:32] + snapshot[32]
+
+
+@pytest.mark.parametrize("backend", ["eager", "compiled"])
+@pytest.mark.parametrize("batch_size", [None, 8])
+def test_a_frames_loss_is_that_of_the_net_that_is_drawn(batch_size, backend):
+    (X, y), model = nn.datasets.moons(40), nn.MLP(2, [8, 1], seed=1)
+    sgd = nn.SGD(model.parameters(), 5)
+    history = nn.fit(model, X, y, nn.binary_cross_entropy, sgd, 3, batch_size, seed=0, snapshots=3)
+    frames = replay(model, X, y, history, backend=backend).frames
+    for frame, snapshot in zip(frames, history.snapshots.values(), strict=True):
+        z = logits_at(snapshot, X)
+        assert frame.loss == pytest.approx(np.mean(np.logaddexp(0, z) - y * z))
+    if batch_size is None:  # epochs are numbered alike
+        assert [frame.loss for frame in frames[:-1]] == pytest.approx(history.loss)
+
+
+def test_an_earlier_run_is_replayed_with_the_weights_that_were_frozen_then():
+    (X, y), model = nn.datasets.xor(), nn.MLP(2, [2, 2, 1], activation="tanh", seed=0)
+    model.layers[0].freeze()
+    earlier = nn.fit(model, X, y, epochs=3, snapshots=1)
+    loss = np.mean((nn.predict(model, X) - y) ** 2)
+    model.unfreeze().layers[1].freeze()
+    nn.fit(model, X, y, epochs=3)
+    now = nn.predict(model, X).tolist()
+    assert replay(model, X, y, earlier).frames[-1].loss == pytest.approx(loss)
+    assert nn.predict(model, X).tolist() == now
+
+
+def test_only_the_models_own_history_or_a_hand_made_one_is_replayed(run, tmp_path):
+    model, X, y, history = run
+    with pytest.raises(ValueError, match="another model"):
+        replay(xor_net(), X, y, history)
+    nn.save(model, tmp_path / "xor.safetensors")
+    by_hand = nn.History(nn.mse, 1.0, history.loss, history.snapshots)
+    expected = [frame.loss for frame in replay(*run).frames]
+    for other, record in (nn.load(tmp_path / "xor.safetensors"), history), (xor_net(), by_hand):
+        assert [frame.loss for frame in replay(other, X, y, record).frames] == expected
+
+
+@pytest.mark.parametrize(
+    ("widths", "loss", "lr"),
+    [([1], nn.mse, 50), ([4, 1], nn.mse, 5), ([4, 4, 2], nn.cross_entropy, 1e4)],
+)
+def test_a_run_that_diverged_is_replayed_up_to_there(widths, loss, lr, tmp_path):
+    (X, y), model = nn.datasets.moons(20), nn.MLP(2, widths, activation="leaky_relu", seed=1)
+    with pytest.raises(nn.DivergenceError) as caught:
+        nn.fit(model, X, y, loss, nn.SGD(model.parameters(), lr), 500, seed=0, snapshots=500)
+    history = caught.value.history
+    shown = replay(model, X, y, history)
+    assert [frame.loss for frame in shown.frames] == pytest.approx(history.loss)
+    assert shown.save(tmp_path / "diverged.html").exists()

@@ -6,6 +6,9 @@ const CLASS_COLOURS = [
 ];
 const colourOf = (label) => CLASS_COLOURS[label % CLASS_COLOURS.length];
 
+// The graph has one example's gradient, and a step along it is not the update that the run made.
+if (data.training) $("update").style.display = "none";
+
 async function unpack(base64) {
   const bytes = Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0));
   const { readable, writable } = new DecompressionStream("gzip");
@@ -19,27 +22,30 @@ async function unpack(base64) {
   return frames;
 }
 
+// The line is the loss that training met on its way, and the dot is the loss of this frame's weights.
 function drawCurve(frames, frame) {
-  const [svg, curve] = [$("curve"), data.training.curve];
+  const [svg, { curve, dots }] = [$("curve"), data.training];
+  const points = [...curve, ...dots.filter(Boolean)];
   svg.replaceChildren();
-  if (!curve.length) return;
+  if (!points.length) return;
   const { width, height } = svg.getBoundingClientRect();
   const em = parseFloat(getComputedStyle(svg).fontSize);
   const [left, right, upper, lower] = [5.8 * em, width - em, 0.8 * em, height - 1.4 * em];
-  const last = curve.at(-1)[0];
-  const losses = curve.map(([, loss]) => loss);
+  const last = Math.max(1, frames.at(-1).epoch, ...points.map(([epoch]) => epoch));
+  const losses = points.map(([, loss]) => loss);
   const [least, most] = [Math.min(0, ...losses), Math.max(...losses)];
   // Where snapshots crowd into the early epochs, a log scale spreads them out.
   const isLog = last > 20 && frames[frames.length >> 1].epoch < last / 5;
-  const along = (epoch) => (isLog ? Math.log(Math.max(epoch, 1)) / Math.log(last) : epoch / last);
+  const along = (epoch) => (isLog ? Math.log1p(epoch) / Math.log1p(last) : epoch / last);
   const x = (epoch) => left + (right - left) * along(epoch);
-  const y = (loss) => lower - ((lower - upper) * (loss - least)) / (most - least || 1);
-  const line = (points) => `M${points.map(([epoch, loss]) => [x(epoch), y(loss)]).join("L")}`;
-  const past = curve.filter(([epoch]) => epoch <= Math.max(frame.epoch, 1));
+  const y = (loss) => lower - (lower - upper) * ((loss - least) / (most - least || 1));
+  const line = (part) => part.map(([epoch, loss], i) => `${i ? "L" : "M"}${x(epoch)},${y(loss)}`).join("");
+  const past = curve.filter(([epoch]) => epoch <= frame.epoch);
   add(svg, "path", { d: `M${left},${upper}V${lower}H${right}` });
   add(svg, "path", { d: line(curve), "stroke-width": 2 });
   add(svg, "path", { d: line(past), class: "loss" });
-  add(svg, "circle", { cx: x(past.at(-1)[0]), cy: y(past.at(-1)[1]), r: 0.4 * em });
+  const now = dots[frames.indexOf(frame)] ?? past.at(-1);
+  if (now) add(svg, "circle", { cx: x(now[0]), cy: y(now[1]), r: 0.4 * em });
   const label = (text, x, y, anchor) => add(svg, "text", { x, y, "text-anchor": anchor }, text);
   label(most < 1e6 ? written(most, 3) : most.toExponential(2), left - 8, upper + 0.3 * em, "end");
   label("loss", left - 8, (upper + lower) / 2 + 0.3 * em, "end");
@@ -102,7 +108,7 @@ function drawBoundary(frame) {
 function drawTraining(frames, index) {
   const frame = frames[index];
   $("epoch").value = index;
-  $("moment").textContent = `epoch ${frame.epoch}, ${frame.loss}`;
+  $("moment").textContent = frame.moment;
   $("epoch").setAttribute("aria-valuetext", $("moment").textContent);
   drawCurve(frames, frame);
   if (data.training.plane) drawBoundary(frame);
