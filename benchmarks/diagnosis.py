@@ -100,9 +100,16 @@ def variants(r):
     yield "inputs / 1000", "unscaled-inputs", replace(r, X=r.X / 1000)
     for factor in (30, 100, 1000):
         yield f"rate × {factor}", "rate-too-high", replace(r, lr=r.lr * factor)
+    for factor in (1000, 100_000):
+        yield "rate / 1000 or 100,000", "rate-too-low", replace(r, lr=r.lr / factor)
+    if r.loss is nn.mse:
+        for y in (r.y * 1000, r.y * 1e6, r.y + 1000):
+            yield "targets × 1000, × 10⁶ or + 1000", "unscaled-targets", replace(r, y=y)
     if len(r.widths) == 1:
         return
     yield "1 hidden neuron", "stuck", replace(r, widths=(1, r.widths[-1]), epochs=3 * r.epochs)
+    deep = replace(r, widths=(*[4] * 8, r.widths[-1]), activation="sigmoid")
+    yield "8 sigmoid layers, SGD", "vanishing-gradient", replace(deep, optimizer=nn.SGD, lr=0.1)
     for rule in (lambda x, out: (1 - out,), lambda x, out: ((1 - out * out) / 2,)):
         yield "wrong slope", "wrong-derivative", miswritten(r, rule)
     for constant in (0.0, 0.5):
@@ -131,8 +138,8 @@ def train(r, seed):
 def score(r, outputs):
     if r.loss is nn.cross_entropy:
         return np.mean(outputs.argmax(1) == r.y)
-    if len(np.unique(r.y)) == 2:
-        return np.mean((outputs > (0.5 if r.loss is nn.mse else 0)) == (r.y > 0))
+    if len(labels := np.unique(r.y)) == 2:
+        return np.mean((outputs > (labels.mean() if r.loss is nn.mse else 0)) == (r.y > labels[0]))
     with np.errstate(over="ignore"):
         return 1 - np.mean((outputs - r.y) ** 2) / np.var(r.y)
 
@@ -153,7 +160,7 @@ def truth(change, kind, recipe, reached):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tuning", action="store_true")
-    parser.add_argument("--seeds", type=int, nargs=2, default=(101, 105), help="first and last")
+    parser.add_argument("--seeds", type=int, nargs=2, default=(201, 205), help="first and last")
     options = parser.parse_args()
     recipes = tuning_recipes() if options.tuning else held_out_recipes()
     counts, expected, seconds = defaultdict(Counter), {}, []
@@ -167,10 +174,12 @@ def main():
             counts[row]["runs"] += 1
             for name, given in ("with", history), ("without", None):
                 began = time.perf_counter()
-                found = {finding.kind for finding in nn.diagnose(model, r.X, r.y, given)}
+                diagnosis = nn.diagnose(model, r.X, r.y, given)
+                found = {finding.kind for finding in diagnosis}
                 seconds.append(time.perf_counter() - began)
                 counts[row][name] += not kinds & found if kinds else bool(found)
                 counts[row]["silent"] += name == "with" and not found
+                counts[row]["all clear"] += str(diagnosis) == "No fault found."
     report(counts, expected)
     print(f"Seconds per call: median {np.median(seconds):.2f}, longest {max(seconds):.1f}.")
 
@@ -190,7 +199,10 @@ def report(counts, expected):
             print(
                 f"| {row} | {kinds} | {n['runs']} | {n['with']} | {n['silent']} | {n['without']} |"
             )
-    print(f"\nLeft out: {unclear} runs that fell short of their goal by less than 0.1.")
+    unlearned = [n for row, n in counts.items() if expected[row] or row == "untrained"]
+    cleared, calls = sum(n["all clear"] for n in unlearned), 2 * sum(n["runs"] for n in unlearned)
+    print(f'\n"No fault found" of an untrained or a faulty model: {cleared} of {calls} calls.')
+    print(f"Left out: {unclear} runs that fell short of their goal by less than 0.1.")
 
 
 if __name__ == "__main__":

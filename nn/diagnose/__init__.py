@@ -1,3 +1,7 @@
-"""Why a network does not learn. `findings` weighs the `evidence`, and the `faults` in the graph."""
+"""Why a network does not learn.
+
+`findings` gathers the `evidence`, and checks the `data`, the `progress` of training and the
+`faults` in the graph.
+"""
 
 from gradwalk.nn.diagnose.findings import diagnose

@@ -2,8 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ from gradwalk.nn.losses import Loss, mse
 from gradwalk.nn.modules import Module
 from gradwalk.nn.optim import Adam
 from gradwalk.nn.parts import Array
-from gradwalk.nn.training import History, fit, likely_loss, predict, readings
+from gradwalk.nn.training import History, fit, likely_loss, predict, readings, scales
 
 # What a check yields for each sign of its fault: the evidence and the remedy.
 Signs = Iterator[tuple[str, str]]
@@ -30,27 +31,28 @@ class Evidence:
     def __init__(
         self,
         model: Module,
-        inputs: Array,
-        targets: Array,
+        X: parts.Frame,
+        y: parts.Frame,
         run: History | None,
         loss: Loss | None,
         backend: str,
     ) -> None:
         self.model, self.parameters, self.backend = model, model.parameters(), backend
         self.weights = np.array([p.data for p in self.parameters])
-        self.inputs, self.targets, self.history = inputs, targets, run
+        self.X, self.y, self.inputs, self.targets, self.history = X, y, X.table, y.table, run
+        self.ending = run.ending if run else None
         self.losses = np.array(run.loss if run else [], dtype=float)
         self.loss_function = loss or (run.loss_function if run else None)
         self.graphs: list[list[Value]] = []  # the model's nodes, for each of `rows`
         self.outputs: list[Value] = []
         self.row_losses: list[Value] = []
-        self.rows = parts.some_rows(len(inputs), 0)
+        self.rows = parts.some_rows(len(self.inputs), 0)
         self.row_cost = 1
         # The squared error, as a share of that of always answering with the mean target; and
         # the same for the best of some simple methods, which shows what the noise allows.
         self.error, self.reachable = math.inf, 0.0
         self.classifies_well = False
-        self.is_scored = False  # if not, `error` is the loss as a share of the first epoch's
+        self.reading: Loss | None = None  # the built-in loss that says what the outputs mean
         try:
             self._measure()
         except OverflowError:
@@ -97,12 +99,13 @@ class Evidence:
         above, below = (self._loss_of(targets + side * targets.std() / 10) for side in (1, -1))
         return math.isclose(above, below, rel_tol=0.05)
 
-    def _beats_a_constant(self) -> bool:
-        """Whether the outputs do clearly better than their own mean would."""
+    def _beats_a_constant(self, shifts: Iterable[float] = (0,)) -> bool:
+        """Whether the outputs do clearly better than their own mean would, with any such shift."""
         outputs = predict(self.model, self.inputs[self.rows], self.backend).reshape(
             len(self.rows), -1
         )
-        constant = self._loss_of(np.broadcast_to(outputs.mean(axis=0), outputs.shape))
+        mean = np.broadcast_to(outputs.mean(axis=0), outputs.shape)
+        constant = float(np.fmin.reduce([self._loss_of(mean + shift) for shift in shifts]))
         return constant - self._loss_of(outputs) > 0.02 * abs(constant)
 
     def _loss_of(self, outputs: Array) -> float:
@@ -123,7 +126,7 @@ class Evidence:
         spread = float(np.mean((truths - pooled.mean(axis=0)) ** 2))
         if not np.ptp(pooled, axis=0).any():  # every target is the same
             spread = max(float(np.mean(truths**2)), 1.0)
-        self.error, self.is_scored = float(np.mean((answers - truths) ** 2) / spread), True
+        self.error, self.reading = float(np.mean((answers - truths) ** 2) / spread), reading
         self.reachable = noise_floor(self.inputs[pool[: len(pooled)]], pooled, len(scored)) / spread
         if len(np.unique(truths)) == 2 and self.error < 0.5:  # classes, so answers are right or not
             side = np.sign(truths - (truths.min() + truths.max()) / 2)
@@ -143,6 +146,15 @@ class Evidence:
     @property
     def overflowed(self) -> bool:
         return not self.row_losses
+
+    @property
+    def is_scored(self) -> bool:
+        """If not, `error` is the loss as a share of that at epoch 0."""
+        return self.reading is not None
+
+    @cached_property
+    def is_deep(self) -> bool:
+        return scales.has_hidden_layer(self.model, self.inputs)
 
     @cached_property
     def loss(self) -> float:
@@ -175,9 +187,40 @@ class Evidence:
         return self.error < min(max(0.05, 1.1 * self.reachable), 0.98)
 
     @property
+    def has_learned(self) -> bool:
+        """Whether the fit is not poor, and clearly better than any constant answer."""
+        if self.is_poor or self.is_scored:
+            return not self.is_poor and self.error < 0.9
+        shifts = np.geomspace(0.03, 30, 12)
+        return self._beats_a_constant([0, *shifts, *-shifts])
+
+    @property
     def is_long(self) -> bool:
-        """Whether the run had time to leave a plateau, if its batches were of the default size."""
-        return len(self.losses) >= 8 and len(self.losses) * math.ceil(len(self.inputs) / 32) >= 500
+        """Whether the run had time to leave a plateau. Small batches do not make it longer."""
+        return len(self.losses) >= 8 and min(self.steps, self._steps_of_32) >= 500
+
+    @property
+    def steps(self) -> int:
+        return self.ending.steps if self.ending else self._steps_of_32
+
+    @property
+    def _steps_of_32(self) -> int:
+        return len(self.losses) * math.ceil(len(self.inputs) / 32)
+
+    @property
+    def is_adam(self) -> bool:
+        return self.ending is not None and self.ending.is_adam
+
+    @property
+    def stride(self) -> float:
+        """The rate of plain descent that would move as fast as the run, with its momentum."""
+        assert self.history is not None
+        return self.history.lr / (1 - (self.ending.momentum if self.ending else 0))
+
+    @property
+    def is_gentle(self) -> bool:
+        """Whether the rate is no higher than is usual for the optimiser."""
+        return self.stride <= (0.03 if self.is_adam else 1)
 
     @cached_property
     def quarters(self) -> list[float]:
@@ -210,6 +253,11 @@ class Evidence:
         except (ArithmeticError, ValueError):  # the step leaves the loss's domain
             return math.inf
 
+    def trial_gains(self, share: float) -> bool:
+        """Whether the trial took more than this share off the loss."""
+        return bool(self.trial) and min(self.trial) < (1 - share) * self.trial[0]
+
+    @cached_property
     def trial(self) -> Sequence[float]:
         """The losses in a burst of brisk training from here; none if the model is too large."""
         steps = min(2 * _EDGES // (self.row_cost * len(self.rows)), 200)
@@ -218,18 +266,9 @@ class Evidence:
         X, y, adam = self.inputs[self.rows], self.targets[self.rows], Adam(self.parameters, 0.1)
         try:
             with parts.borrowed(self.parameters):
+                options: Any = {"batch_size": None, "shuffle": False, "backend": self.backend}
                 run = fit(
-                    self.model,
-                    X,
-                    y,
-                    self.loss_function,
-                    adam,
-                    steps,
-                    None,
-                    False,
-                    0,
-                    False,
-                    backend=self.backend,
+                    self.model, X, y, self.loss_function, adam, steps, progress=False, **options
                 )
         except (ArithmeticError, ValueError):
             return []

@@ -1,6 +1,7 @@
 """The checks of `diagnose` that look inside the graph: at its slopes and at its neurons."""
 
 import math
+from collections import defaultdict
 from contextlib import suppress
 
 import numpy as np
@@ -66,7 +67,8 @@ def _cut_graph(seen: Evidence) -> Signs:
             f"Nudging all the weights changes the loss of row {row} at a slope of "
             f"{report.rows[0].estimate:.6g}, but backpropagation gives {claim:.6g}, so part of the "
             "computation is missing from the graph.",
-            "Look in the model and the loss for .data, detach(), no_grad() or a new Value(…).",
+            "Look in the model and the loss for .data, detach(), no_grad() or a new Value(…), and "
+            "compute with the Value itself there.",
         )
 
 
@@ -78,7 +80,8 @@ def symmetric(seen: Evidence) -> Signs:
                 f"{len(twins)} of the {len(layer)} neurons in layer {layer[0].depth} have the same "
                 f"weighted sum and the same gradient on all {len(seen.rows)} rows tried. Every "
                 "update moves them alike, so they do the work of one.",
-                "Start from random weights, not from zeros or from one constant.",
+                'Make a new model whose weights start at random: leave out init="zeros", and do '
+                "not set them all to one number.",
             )
 
 
@@ -114,10 +117,10 @@ def dead(seen: Evidence) -> Signs:
         halted = bool(seen.quarters) and not seen.is_improving
         if off >= len(layer) * (0.5 if halted else 0.9):
             yield (
-                f"{off} of the {len(layer)} ReLUs in layer {layer[0].depth} are off on all "
-                f"{len(seen.rows)} rows tried, so no gradient reaches their weights.",
-                "Start again with a lower rate, centred inputs or another seed, or use "
-                'activation="leaky_relu".',
+                f"{off} of the {len(layer)} ReLUs in layer {layer[0].depth} give 0 on all "
+                f"{len(seen.rows)} rows tried. Their slope is 0, so their weights cannot learn.",
+                'Make a new model with activation="leaky_relu", whose slope is never 0. Or keep '
+                "ReLU, and start again with a lower learning rate or another seed.",
             )
 
 
@@ -141,11 +144,36 @@ def saturated(seen: Evidence) -> Signs:
             typical = np.median([abs(z.data) for unit in layer for z in unit.sums])
             yield (
                 f"Where the model is wrong, {share:.0%} of the {op.name} outputs in layer "
-                f"{layer[0].depth} have a slope under {limit:.2g}, so almost no gradient "
-                f"passes. Their weighted sums are typically ±{typical:.3g}.",
-                'Start again with smaller weights (init="xavier"), scaled inputs or a lower rate. '
-                "For a sigmoid output, use a linear one with binary_cross_entropy.",
+                f"{layer[0].depth} are on the flat ends of the curve: their weighted sums are "
+                f"typically ±{typical:.3g}. The slope there is under {limit:.2g}, so almost no "
+                "gradient gets back to the weights.",
+                'Make a new model with smaller weights (init="xavier"), and train it with a lower '
+                'learning rate. If it has output="sigmoid", leave that out and train with '
+                "loss=nn.binary_cross_entropy.",
             )
+
+
+def vanishing(seen: Evidence) -> Signs:
+    sums = defaultdict[int, set[Value]](set)
+    for layer in seen.layers if seen.is_poor else ():
+        sums[layer[0].depth].update(z for unit in layer for z in unit.sums)
+    if len(sums) < 3 or (seen.is_improving and seen.error < 0.9):
+        return
+    first, last = (
+        math.hypot(*sorted(seen.grads.get(z, 0.0) for z in sums[depth]))
+        for depth in (min(sums), max(sums))
+    )
+    # A milder fading is named only once training has had its chance. Adam often overcomes it.
+    has_tried = seen.is_long if seen.is_adam else seen.steps >= 50
+    has_failed = has_tried and seen.error > 0.9 and len(sums) > 3
+    if 0 < first < last * (2e-2 if has_failed else 1e-4):
+        yield (
+            f"The gradient shrinks at each layer on its way back. At layer {min(sums)} it is "
+            f"only {first / last:.2g} of its size at layer {max(sums)}, so the early layers "
+            "hardly learn.",
+            "Make a new model with one or two hidden layers. If you need more, give it "
+            'activation="tanh" and init="xavier", and train it with nn.Adam.',
+        )
 
 
 def _flat_share(unit: Unit, limit: float, blame: Array) -> float:

@@ -1,3 +1,4 @@
+import copy
 import math
 import random
 
@@ -299,7 +300,8 @@ def test_large_data_is_sampled():
 
 
 def test_a_diagnosis_prints_as_a_report():
-    assert repr(diagnose(xor_net(), *XOR)) == "No fault found."
+    model = xor_net()
+    assert repr(diagnose(model, *XOR, train(model, *XOR))) == "No fault found."
     assert str(diagnose(xor_net(init="zeros"), *XOR)).startswith("symmetric\n  3 of the 3 neurons")
 
 
@@ -346,3 +348,86 @@ def test_different_neurons_behind_a_dead_layer_are_not_symmetric():
     for neuron in model.layers[0].neurons:
         neuron.b.data = -10
     assert kinds(model, *XOR) == ["dead-relu"]
+
+
+# ---- Slow and faint learning
+
+
+@pytest.mark.parametrize("loss", [nn.mse, nn.binary_cross_entropy])
+@pytest.mark.parametrize("widths", [[4] * 10, [6] * 6])
+def test_a_deep_sigmoid_net_has_a_vanishing_gradient(widths, loss):
+    model = nn.MLP(2, [*widths, 1], activation="sigmoid", seed=1)
+    options = {"lr": 0.1, "epochs": 50, "batch_size": 32, "shuffle": True, "loss": loss}
+    assert kinds_after(model, *MOONS, **options) == ["vanishing-gradient"]
+
+
+def test_depth_alone_is_no_fault():
+    assert kinds(nn.MLP(2, [*[6] * 8, 1], activation="tanh", init="xavier", seed=0), *MOONS) == []
+
+
+@pytest.mark.parametrize("batch_size", [1, None])
+@pytest.mark.parametrize(("optimizer", "lr"), [(nn.SGD, 0), (nn.SGD, 0.001), (nn.Adam, 1e-5)])
+def test_a_rate_that_hardly_moves_the_weights_is_too_low(optimizer, lr, batch_size):
+    options = {"lr": lr, "epochs": 100, "optimizer": optimizer, "batch_size": batch_size}
+    assert kinds_after(xor_net(), *XOR, **options) == ["rate-too-low"]
+
+
+def test_a_low_rate_is_not_blamed_once_the_model_has_learned_what_it_can():
+    model = xor_net(1)
+    train(model, *XOR, epochs=2000)
+    assert kinds_after(model, *XOR, lr=1e-4, epochs=600) == ["stuck"]
+
+
+@pytest.mark.parametrize("epochs", [0, 100, 1000])
+def test_a_net_that_has_learned_nothing_is_told_so(epochs):
+    model = xor_net(seed=3)
+    found = diagnose(model, *XOR, train(model, *XOR, lr=0.1, epochs=epochs, batch_size=None))
+    assert found == []
+    assert "has not learned yet" in str(found)
+    assert ("raise the learning rate" in " ".join(str(found).split())) == (epochs > 0)
+
+
+@pytest.mark.parametrize("name", OTHER_AIMS)
+def test_whether_it_has_learned_is_told_under_a_loss_of_the_users_own(name):
+    (loss, y), model = OTHER_AIMS[name], straight_line()
+    assert "has not learned yet" in str(diagnose(model, POINTS, y, loss=loss))
+    train(model, POINTS, y, 0.05, 300, None, nn.Adam, loss=loss)
+    assert str(diagnose(model, POINTS, y, loss=loss)) == "No fault found."
+
+
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+@pytest.mark.parametrize("optimizer", [nn.SGD, nn.Adam])
+@pytest.mark.parametrize("y", [1e5 * POINTS**2, POINTS + 1000, 1e-4 * POINTS])
+def test_unscaled_targets_are_named_in_place_of_their_symptoms(y, optimizer, activation):
+    model = nn.MLP(1, [6, 1], activation=activation, seed=0)
+    options = {"lr": 0.01, "epochs": 60, "batch_size": 8, "optimizer": optimizer}
+    assert kinds_after(model, POINTS, y, **options) == ["unscaled-targets"]
+
+
+def test_targets_that_the_output_cannot_reach_are_unscaled():
+    (finding,) = diagnose(xor_net(), XOR[0], 2 * XOR[1] - 1)
+    assert finding.kind == "unscaled-targets"
+    assert "sigmoid, which gives only numbers from 0 to 1" in finding.evidence
+
+
+def test_large_targets_that_were_learned_are_no_fault():
+    assert kinds_after(straight_line(), POINTS, 1e4 * POINTS, lr=0.05, epochs=20) == []
+
+
+def test_a_column_is_named_whatever_the_order_of_the_frame():
+    model, X = xor_net(), pd.DataFrame(XOR[0] * [1, 500], columns=["a", "b"])
+    history = train(model, X, XOR[1], epochs=1)
+    finding = diagnose(model, X[["b", "a"]], XOR[1], history)[0]
+    assert "Column 'b' of X runs from 0 to 500" in finding.evidence
+
+
+def test_the_history_must_be_of_the_models_latest_run():
+    model, twin = xor_net(), xor_net()
+    earlier, others = train(model, *XOR, epochs=2), train(twin, *XOR, lr=100, epochs=2)
+    latest = train(model, *XOR, epochs=2)
+    with pytest.raises(ValueError, match="another model"):
+        diagnose(model, *XOR, others)
+    with pytest.raises(ValueError, match="latest fit"):
+        diagnose(model, *XOR, earlier)
+    assert kinds(copy.deepcopy(model).freeze(), *XOR, latest) == []
+    assert kinds(model, *XOR, nn.History(nn.mse, 1.0, latest.loss)) == []
