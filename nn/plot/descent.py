@@ -61,7 +61,9 @@ def descent(
     ends = ax.plot(*path[0], "o", color=INK, label="start")
     ends += ax.plot(*path[-1], "*", color=ORANGE, markersize=13, label="end")
     ax.set(xlabel=plain(first.label or "first"), ylabel=plain(second.label or "second"))
-    legend(ax, ends, title=f"loss on {len(rows)} rows" if len(rows) < len(inputs) else None)
+    notes = [f"loss on {len(rows)} rows"] * (len(rows) < len(inputs))
+    notes += ["contours: other weights\nas at the end"] * (len(everything) > 2)
+    legend(ax, ends, title="\n".join(notes) or None, title_fontsize=9)
     return ax
 
 

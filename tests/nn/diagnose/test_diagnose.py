@@ -431,3 +431,15 @@ def test_the_history_must_be_of_the_models_latest_run():
         diagnose(model, *XOR, earlier)
     assert kinds(copy.deepcopy(model).freeze(), *XOR, latest) == []
     assert kinds(model, *XOR, nn.History(nn.mse, 1.0, latest.loss)) == []
+
+
+def test_a_cached_activation_does_not_make_it_another_model():
+    class Caching(Handmade):
+        def forward(self, x):
+            self.last = super().forward(x)
+            return self.last
+
+    model = Caching(uniform())
+    history = train(model, *XOR, lr=0.1, epochs=2)
+    nn.predict(model, XOR[0])
+    assert kinds(model, *XOR, history) == []

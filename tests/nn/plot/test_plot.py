@@ -273,3 +273,10 @@ def test_the_legend_says_where_a_single_output_changes_class():
 def test_the_history_of_another_model_is_refused(draw):
     with pytest.raises(ValueError, match="another model"):
         draw(fit_line(0.01)[0], *LINE, fit_line(snapshots=2)[1])
+
+
+def test_descent_says_when_its_contours_are_only_a_slice():
+    model = nn.MLP(2, [1], seed=0)
+    history = nn.fit(model, *XOR, epochs=2, snapshots=2)
+    title = plot.descent(model, *XOR, history, backend="eager").get_legend().get_title()
+    assert "other weights" in title.get_text()
