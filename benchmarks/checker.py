@@ -3,11 +3,13 @@
     pip install torch jax mpmath
     python benchmarks/checker.py [number of random expressions]
 
-All three get the same function of float64 numbers, and the same claim about its derivative.
+In the first table, all three get the same function of float64 numbers, and the same claim about its
+derivative. In the second, each library's checker and ours get the same custom operation.
 """
 
 import math
 import sys
+import warnings
 from collections import Counter
 from pathlib import Path
 
@@ -19,9 +21,14 @@ import torch
 from gradwalk.autograd.testing import check_gradient
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from cases import hard_derivatives, more_hard_derivatives, random_expressions
+from cases import (
+    hard_derivatives,
+    library_hard_derivatives,
+    more_hard_derivatives,
+    random_expressions,
+)
 
-jax.config.update("jax_enable_x64", True)
+TORCH, JAX = f"PyTorch {torch.__version__}", f"JAX {jax.__version__}"
 
 
 def ours(f, gradient, at):
@@ -47,17 +54,26 @@ def pytorch(f, gradient, at):
             return grad * grad.new_tensor(np.atleast_1d(gradient(*at)))
 
     x = torch.tensor(at, dtype=torch.float64, requires_grad=True)
-    return "pass" if torch.autograd.gradcheck(Claimed.apply, x, raise_exception=False) else "fail"
+    return gradcheck(Claimed.apply, x)
 
 
 def jax_check(f, gradient, at):
     claimed = jax.custom_jvp(lambda x: np.float64(value_or_nan(f, x.tolist())))
     claimed.defjvp(lambda xs, ts: (claimed(*xs), np.atleast_1d(gradient(*at)) @ ts[0]))
+    with jax.enable_x64(True):
+        return check_grads(claimed, np.array(at), "fwd")
+
+
+def check_grads(f, x, mode="rev"):
     try:
-        jax.test_util.check_grads(claimed, (np.array(at),), order=1, modes=["fwd"])
+        jax.test_util.check_grads(f, (x,), order=1, modes=[mode])
     except AssertionError:
         return "fail"
     return "pass"
+
+
+def gradcheck(f, x):
+    return "pass" if torch.autograd.gradcheck(f, x, raise_exception=False) else "fail"
 
 
 def random_cases(count):
@@ -66,35 +82,63 @@ def random_cases(count):
         yield text, f, lambda x, slope=slope: slope * 1.0001, x, False
 
 
-def main(count):
+def print_heading():
+    print("\n| Cases | Checker | Right ones failed | Wrong ones passed | Decided |")
+    print("|---|---|---|---|---|")
+
+
+def print_row(suite, checker, outcomes):
+    """`outcomes` holds a pair for each case: whether it is right, and the verdict."""
+    counts, rights = Counter(outcomes), sum(right for right, _ in outcomes)
+    undecided = counts[True, "inconclusive"] + counts[False, "inconclusive"]
+    print(
+        f"| {suite} | {checker} | {counts[True, 'fail']} of {rights} "
+        f"| {counts[False, 'pass']} of {len(outcomes) - rights} "
+        f"| {1 - undecided / len(outcomes):.1%} |",
+        flush=True,
+    )
+
+
+def claims_table(count):
     suites = {
         "Hard cases": hard_derivatives.CASES,
         "More hard cases": more_hard_derivatives.CASES,
         "Random expressions": list(random_cases(count)),
     }
-    checkers = {
-        "gradwalk": ours,
-        f"PyTorch {torch.__version__}": pytorch,
-        f"JAX {jax.__version__}": jax_check,
-    }
-    print("| Cases | Checker | Right ones failed | Wrong ones passed | Decided |")
-    print("|---|---|---|---|---|")
+    print_heading()
     for suite, cases in suites.items():
-        rights = sum(right for *_, right in cases)
-        for name, checker in checkers.items():
-            counts = Counter(
+        for name, checker in {"gradwalk": ours, TORCH: pytorch, JAX: jax_check}.items():
+            outcomes = [
                 (right, checker(f, gradient, np.atleast_1d(at).astype(float).tolist()))
                 for _, f, gradient, at, right in cases
-            )
-            undecided = counts[True, "inconclusive"] + counts[False, "inconclusive"]
-            print(
-                f"| {suite} | {name} | {counts[True, 'fail']} of {rights} "
-                f"| {counts[False, 'pass']} of {len(cases) - rights} "
-                f"| {1 - undecided / len(cases):.1%} |",
-                flush=True,
-            )
+            ]
+            print_row(suite, name, outcomes)
+
+
+def backward_passes_table():
+    libraries = [
+        ("PyTorch", library_hard_derivatives.in_torch, tensor, TORCH, gradcheck),
+        ("JAX", library_hard_derivatives.in_jax, jax.numpy.array, JAX, check_grads),
+    ]
+    print_heading()
+    for library, custom, array, peer, theirs in libraries:
+        for dtype in ("float32", "float64"):
+            checkers = {"gradwalk": lambda f, x: check_gradient(f, x).verdict, peer: theirs}
+            for name, checker in checkers.items():
+                with jax.enable_x64(dtype == "float64"):
+                    outcomes = [
+                        (right, checker(custom(forward, backward), array(at.astype(dtype))))
+                        for _, forward, backward, at, right in library_hard_derivatives.cases()
+                    ]
+                print_row(f"{library}, {dtype}", name, outcomes)
+
+
+def tensor(numbers):
+    return torch.tensor(numbers, requires_grad=True)
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "Input #0 requires gradient and is not a double")
     with np.errstate(all="ignore"):
-        main(int(sys.argv[1]) if sys.argv[1:] else 3000)
+        claims_table(int(sys.argv[1]) if sys.argv[1:] else 3000)
+        backward_passes_table()

@@ -11,8 +11,9 @@ import numpy as np
 from gradwalk.autograd.core import Op
 from gradwalk.autograd.engine import Constant, Value, topological_order
 from gradwalk.autograd.testing.curve import Curve
+from gradwalk.autograd.testing.layout import flat
 from gradwalk.autograd.testing.report import Report
-from gradwalk.autograd.testing.subject import Subject
+from gradwalk.autograd.testing.subject import PlainSubject
 from gradwalk.autograd.testing.verdict import Row, judge
 
 _TRIES_PER_OP = 12
@@ -29,17 +30,18 @@ def check_node(node: Value) -> Report:
     """
     numbers, moving = _arguments(node)
     if node.op is None or not moving:
-        return Report(())
+        return Report((), checked="nothing, because this node has no input that gets a gradient")
+    checked = f"the rule of {node.op.name}"
     out = _evaluate(node.op, numbers)
     if not math.isfinite(out):
-        return Report(
-            (Row("out", out, math.nan, math.nan, math.inf, "inconclusive", "not finite"),)
-        )
+        row = Row("out", out, math.nan, math.nan, math.inf, "inconclusive", "not finite")
+        return Report((row,), checked=checked)
     slopes = node.op.slopes(numbers, out)
     names = [node.inputs[i].label or f"input {i + 1}" for i in moving]
     curves = [Curve(partial(_along, node.op, numbers, i), numbers[i], out) for i in moving]
     with np.errstate(all="ignore"):
-        return Report(tuple(judge(names, curves, [slopes[i] or 0.0 for i in moving])))
+        rows = judge(names, curves, [slopes[i] or 0.0 for i in moving])
+    return Report(tuple(rows), checked=checked)
 
 
 def wrong_rules(nodes: Iterable[Value]) -> dict[Value, Report]:
@@ -92,7 +94,7 @@ def downstream(root: Value, leaves: Iterable[Value]) -> list[Value]:
     return [node for node in reached if node.op]
 
 
-def find_cut(subject: Subject, root: Value, index: int) -> str | None:
+def find_cut(subject: PlainSubject, root: Value, output: int, index: int) -> str | None:
     """A sentence on where an input reaches f's result by a way that the graph does not record.
 
     The graph, replayed with the input nudged, must give the very float that f gives.
@@ -100,10 +102,11 @@ def find_cut(subject: Subject, root: Value, index: int) -> str | None:
     order, leaf, name = topological_order(root), subject.leaves[index], subject.names[index]
     for size in (1e-9, -1e-9, 1e-6, -1e-6, 1e-3, -1e-3, 0.1, -0.1):
         number = leaf.data + size * (abs(leaf.data) if abs(leaf.data) > 1e-3 else 1.0)
-        really = subject.along(index)(number)
+        outputs = subject.outputs_at(index, number)
+        really = math.nan if outputs is None else outputs[output]
         if math.isfinite(really) and really != _replay(order, leaf, number):
             with subject.nudged(index, number):
-                again = subject.call(subject.f)
+                again = flat(subject.call(subject.f))[output]
             place = _moved_leaf(order, again, leaf) if isinstance(again, Value) else ""
             if place is not None:
                 return (

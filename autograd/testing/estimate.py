@@ -10,14 +10,15 @@ import math
 from dataclasses import dataclass, replace
 from itertools import islice
 
+import numpy as np
+
 from gradwalk.autograd.testing.curve import LEFT, RIGHT, Curve, Fit, Sample
 
-KINK = "a kink"
 SINGLE_ROUNDING = 1e-5  # what a right formula may lose in float32, relatively
 _SAFETY = 3.0  # the bound, in multiples of the error that the largest noise seen would cause
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Estimate:
     """The slope is within `bound` of `slope`. The default knows nothing."""
 
@@ -29,6 +30,7 @@ class Estimate:
     # could be what the noise is: a wave too fast for neighbouring floats to follow.
     refutes: tuple[float, float] = (0.0, math.inf)
     obstacle: str = ""  # why there is no one slope to compare with
+    sides: tuple[float, float] | None = None  # at a kink, the slope on the left and on the right
 
 
 def estimate(curve: Curve) -> Estimate:
@@ -61,18 +63,45 @@ def estimate(curve: Curve) -> Estimate:
     return replace(best, refutes=_refutable(curve, best, stairs))
 
 
-def glance(curve: Curve, noise: float) -> Estimate:
+def glance(curve: Curve, noise: float, is_coarse: bool = False) -> Estimate:
     """The slope from six evaluations or a few times that, for a function of known `noise`.
 
     Where a polynomial fits the values to within the noise, no kink or ripple can be hiding.
     """
-    for first in (1e-3, 3e-5, 1e-6, 3e-8) if math.isfinite(curve.x) else ():
+    firsts = (0.05, 0.01, 1e-3) if is_coarse else (1e-3, 3e-5, 1e-6, 3e-8)
+    for first in firsts if math.isfinite(curve.x) else ():
         steps = islice(curve.steps(first * curve.unit), 3)
         samples = [curve.sample(side * step) for step in steps for side in (LEFT, RIGHT)]
         (fit,) = curve.fits([samples])
         if fit.misfit <= 4 * max(noise, fit.rounding):
             return _interval(fit, max(noise, fit.misfit))
     return Estimate()
+
+
+def averaged(curve: Curve, found: Estimate) -> Estimate:
+    """A narrower interval for a noisy function, from a least-squares fit to many samples.
+
+    It takes the widest span over which a polynomial leaves nothing but the noise.
+    """
+    count, degree = 160, 9
+    places = np.cos(np.pi * (np.arange(count) + 0.5) / count)
+    powers = np.vander(places, degree + 1, increasing=True)
+    solver = np.linalg.pinv(powers)
+    gain, span = float(np.linalg.norm(solver[1])), curve.unit
+    while found.noise * gain / span < found.bound / 3 and span > 1e-4 * curve.unit:
+        rises = np.array([curve.sample(span * place).rise for place in places.tolist()])
+        terms = solver @ rises
+        left_over = rises - powers @ terms
+        scatter = math.sqrt(left_over @ left_over / (count - degree - 1))
+        # Noise differs from one sample to the next, and a shape that the fit missed does not.
+        if 0 < scatter <= np.diff(left_over).std() / 1.1:
+            slope, bound = float(terms[1]) / span, 6 * scatter * gain / span
+            if bound < found.bound and abs(slope - found.slope) <= found.bound:
+                # The claim was rounded too, so this is no sharper a proof that it is wrong.
+                least = found.refutes[0] + 2 * (found.bound - bound)
+                return replace(found, slope=slope, bound=bound, refutes=(least, found.refutes[1]))
+        span /= 3
+    return found
 
 
 def is_single(number: float) -> bool:
@@ -162,8 +191,8 @@ def _kink(left: Estimate, right: Estimate) -> Estimate:
     """An interval that holds both slopes, since a kink too slight to matter is no obstacle."""
     a, b = (0.0 if abs(side.slope) <= side.bound else side.slope for side in (left, right))
     bound = abs(left.slope - right.slope) / 2 + max(left.bound, right.bound)
-    obstacle = f"{KINK}: the slope is {a:.6g} on the left and {b:.6g} on the right"
-    return Estimate((left.slope + right.slope) / 2, bound, obstacle=obstacle)
+    obstacle = f"a kink: the slope is {a:.6g} on the left and {b:.6g} on the right"
+    return Estimate((left.slope + right.slope) / 2, bound, obstacle=obstacle, sides=(a, b))
 
 
 def _too_coarse(curve: Curve, found: Estimate, stairs: _Stairs) -> str:

@@ -3,7 +3,8 @@
 import html
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from gradwalk.autograd.testing.verdict import Row, Verdict
 
@@ -17,11 +18,13 @@ _MOST_ROWS = 20
 class Report:
     """A `Row` for each input, and the `causes` that were found for what did not pass.
 
+    `checked` says whose gradient it was.
     It is true only if every row passes, so `assert check_gradient(...)` means what it says.
     """
 
     rows: tuple[Row, ...]
     causes: tuple[str, ...] = ()
+    checked: str = ""
 
     @property
     def verdict(self) -> Verdict:
@@ -59,7 +62,23 @@ class Report:
 
     def _footnotes(self) -> list[str]:
         hidden = len(self.rows) - _MOST_ROWS
-        return [f"… and {hidden} more, in .rows"] * (hidden > 0) + list(self.causes)
+        more = [f"… and {hidden} more, in .rows"] * (hidden > 0)
+        return more + [f"Checked {self.checked}."] * bool(self.checked) + list(self.causes)
+
+
+def name_of(gradient: Any) -> str:
+    """What a report calls a gradient function that the user passed."""
+    name = getattr(gradient, "__name__", "")
+    return "the gradient function that you passed" + (f", {name}" if name.isidentifier() else "")
+
+
+def unread(report: Report) -> Report:
+    """In place of a pass that holds only because f has nothing to do with the point."""
+    cause = (
+        "f's result is not computed from anything in at, so there is no gradient to check. "
+        "Does f read another model, or another copy of these inputs?"
+    )
+    return Report(tuple(replace(row, verdict="inconclusive") for row in report.rows), (cause,))
 
 
 def _cells(row: Row) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from gradwalk.autograd.testing.curve import Curve
 from gradwalk.autograd.testing.estimate import (
     SINGLE_ROUNDING,
     Estimate,
+    averaged,
     estimate,
     glance,
     is_single,
@@ -22,10 +23,11 @@ Verdict = Literal["pass", "fail", "inconclusive"]
 PRECISION = 3e-5  # a pass means that the claim is this close to the true slope, relatively
 NEGLIGIBLE = 1e-6  # or this close, relative to the rest of the gradient
 _DOUBLE_ROUNDING = 3e-7  # what a right formula may lose in float64, relatively
-_FEW = 8  # up to this many inputs, each gets the whole ladder
+FEW = 8  # up to this many slopes, each gets the whole ladder
+UNMOVED = Estimate(0.0, 0.0, moved=False)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Row:
     """One input's check. The true slope is within `bound` of `estimate`."""
 
@@ -36,92 +38,115 @@ class Row:
     bound: float
     verdict: Verdict
     note: str = ""
+    sides: tuple[float, float] | None = None  # at a kink, the slope on the left and on the right
 
 
 def judge(names: Sequence[str], curves: Sequence[Curve], claims: Sequence[float]) -> list[Row]:
     """A row for each input of one function."""
-    scale = _Scale(claimed=max(map(abs, claims)))
-    estimates: dict[int, Estimate] = {}
-    noise, failures = 0.0, 0
-    # The steepest first, so that the rest are known to be negligible beside them.
-    for i in sorted(range(len(claims)), key=lambda i: -abs(np.nan_to_num(claims[i]))):
-        curve, claim = curves[i], claims[i]
-        found = glance(curve, noise) if noise and len(claims) > _FEW else Estimate()
-        verdict = _verdict(claim, found, scale)
+    one = Judge(claims, len(claims) > FEW)
+    order = sorted(range(len(claims)), key=lambda i: -abs(np.nan_to_num(claims[i])))
+    found = {i: one.look(curves[i], claims[i]) for i in order}
+    return [one.row(names[i], curves[i], claims[i], found[i]) for i in range(len(claims))]
+
+
+class Judge:
+    """Decides on the slopes of one function. It should `look` at the steepest first.
+
+    On the way it learns the function's noise, and the size of the whole gradient, beside which
+    one slope may be negligible.
+    """
+
+    def __init__(self, claims: Any, may_glance: bool, is_single: bool = False) -> None:
+        self.may_glance, self.is_single = may_glance, is_single
+        self.is_coarse = False  # whether f's values have only the digits of float32
+        self.noise, self.failures = 0.0, 0
+        self.claimed = float(np.abs(claims).max())  # the steepest slope, according to the claims
+        self.confirmed = 0.0  # and according to nudges
+        self.nearby = 0.0  # at a minimum the gradient is 0, and takes its size from close by
+
+    def look(self, curve: Curve, claim: float) -> Estimate:
+        """An estimate that is good enough to decide on `claim`, if one can be had."""
+        is_known = self.noise and self.may_glance
+        found = glance(curve, self.noise, self.is_coarse) if is_known else Estimate()
+        verdict = self._verdict(claim, found)
         # A glance may pass a claim, but fails one only once the gradient is known to be wrong.
-        if verdict == "inconclusive" or (verdict == "fail" and failures < 3):
-            found = estimate(curve)
-            noise = noise or found.noise
-        scale.confirmed = max(scale.confirmed, abs(found.slope) - found.bound)
-        if _verdict(claim, found, scale) != "pass" and math.isfinite(found.bound):
+        if verdict == "inconclusive" or (verdict == "fail" and self.failures < 3):
+            found = self._closely(curve, claim)
+            self.noise = self.noise or found.noise
+        self.confirmed = max(self.confirmed, abs(found.slope) - found.bound)
+        if self._verdict(claim, found) != "pass" and math.isfinite(found.bound):
             steepness = curve.steepness(1e-3 * (abs(curve.x) or 1.0), found.noise)
-            scale.nearby = max(scale.nearby, 0.1 * min(steepness, default=0.0))
-        failures += _verdict(claim, found, scale) == "fail"
-        estimates[i] = found
-    return [_row(names[i], curves[i], claims[i], estimates[i], scale) for i in range(len(claims))]
+            self.nearby = max(self.nearby, 0.1 * min(steepness, default=0.0))
+        self.failures += self._verdict(claim, found) == "fail"
+        return found
 
+    def _closely(self, curve: Curve, claim: float) -> Estimate:
+        found = estimate(curve)
+        if self.is_single or is_single(curve.y) or is_single(claim):
+            self.is_coarse |= found.noise > 1e-10 * (abs(curve.y) + abs(found.slope) * curve.unit)
+        is_noisy = self.is_coarse and found.moved and not found.obstacle
+        if is_noisy and self._verdict(claim, found) == "inconclusive":
+            return averaged(curve, found)
+        return found
 
-@dataclass
-class _Scale:
-    """The size of the whole gradient, beside which one slope may be negligible."""
+    def _verdict(self, claim: float, found: Estimate) -> Verdict:
+        if found.bound == math.inf:
+            return "inconclusive"
+        if not math.isfinite(claim):
+            is_clear = found.bound <= 1e-3 * abs(found.slope) or not found.moved
+            return "fail" if is_clear and not found.obstacle else "inconclusive"
+        gap, (least, most) = abs(claim - found.slope), found.refutes
+        negligible = max(
+            (PRECISION if self.is_coarse else NEGLIGIBLE) * self.confirmed, NEGLIGIBLE * self.nearby
+        )
+        is_negligible = gap + found.bound <= negligible
+        if found.obstacle:
+            return "pass" if is_negligible else "inconclusive"
+        if claim == 0 and not found.moved:
+            return "pass"
+        if not self._disagrees(claim, found.slope, found.bound + least / 2):
+            is_close = gap + found.bound <= PRECISION * abs(found.slope)
+            return "pass" if is_close or is_negligible else "inconclusive"
+        # At a minimum, moving the point by a few dozen floats changes the gradient by this much.
+        if self.claimed < self.nearby and gap <= 2e-10 * self.nearby:
+            return "pass"
+        return "fail" if gap <= most else "inconclusive"
 
-    claimed: float
-    confirmed: float = 0.0  # by nudges
-    nearby: float = 0.0  # at a minimum the gradient is 0, and takes its size from close by
+    def _disagrees(self, claim: float, slope: float, bound: float) -> bool:
+        rounding = _DOUBLE_ROUNDING * abs(slope)
+        if self.is_single or is_single(claim):
+            # A small slope may be the difference of large terms, and carry their rounding.
+            inherited = min(5e-7 * self.confirmed, 0.01 * abs(slope))
+            rounding = max(SINGLE_ROUNDING * abs(slope), inherited)
+        return abs(claim - slope) > 2 * bound + rounding
 
+    def row(self, name: str, curve: Curve, claim: float, found: Estimate) -> Row:
+        """The verdict on one slope, once all of them have been looked at."""
+        verdict, doubt = self._verdict(claim, found), abs(claim - found.slope) + found.bound
+        if verdict == "inconclusive" and claim == 0 and math.isfinite(doubt) and not found.obstacle:
+            # A claim of exactly 0 has no relative error, so it is held to the slopes around it.
+            around = max(curve.steepness(0.1 * curve.unit, found.noise), default=0.0)
+            verdict = "pass" if doubt <= PRECISION * around else verdict
+        if verdict == "fail":
+            note = _hint(claim, found)
+        elif verdict == "inconclusive":
+            note = found.obstacle or self._excuse(claim, found)
+        elif not found.moved and claim == 0:
+            note = "f does not move"
+        else:
+            note = "" if doubt <= PRECISION * abs(found.slope) else "negligible"
+        slope, bound = (math.nan, math.inf) if found.obstacle else (found.slope, found.bound)
+        sides = found.sides if verdict == "inconclusive" else None
+        return Row(name, curve.x, claim, slope, bound, verdict, note, sides)
 
-def _verdict(claim: float, found: Estimate, scale: _Scale) -> Verdict:
-    if found.bound == math.inf:
-        return "inconclusive"
-    if not math.isfinite(claim):
-        is_clear = found.bound <= 1e-3 * abs(found.slope) or not found.moved
-        return "fail" if is_clear and not found.obstacle else "inconclusive"
-    gap, (least, most) = abs(claim - found.slope), found.refutes
-    is_negligible = gap + found.bound <= NEGLIGIBLE * max(scale.confirmed, scale.nearby)
-    if found.obstacle:
-        return "pass" if is_negligible else "inconclusive"
-    if claim == 0 and not found.moved:
-        return "pass"
-    if not _disagrees(claim, found.slope, found.bound + least / 2):
-        is_close = gap + found.bound <= PRECISION * abs(found.slope)
-        return "pass" if is_close or is_negligible else "inconclusive"
-    # At a minimum, moving the point by a few dozen floats changes the gradient by this much.
-    if scale.claimed < scale.nearby and gap <= 2e-10 * scale.nearby:
-        return "pass"
-    return "fail" if gap <= most else "inconclusive"
-
-
-def _disagrees(claim: float, slope: float, bound: float) -> bool:
-    rounding = SINGLE_ROUNDING if is_single(claim) else _DOUBLE_ROUNDING
-    return abs(claim - slope) > 2 * bound + rounding * abs(slope)
-
-
-def _row(name: str, curve: Curve, claim: float, found: Estimate, scale: _Scale) -> Row:
-    verdict, doubt = _verdict(claim, found, scale), abs(claim - found.slope) + found.bound
-    if verdict == "inconclusive" and claim == 0 and math.isfinite(doubt) and not found.obstacle:
-        # A claim of exactly 0 has no relative error, so it is held to the slopes around it.
-        around = max(curve.steepness(0.1 * curve.unit, found.noise), default=0.0)
-        verdict = "pass" if doubt <= PRECISION * around else verdict
-    if verdict == "fail":
-        note = _hint(claim, found)
-    elif verdict == "inconclusive":
-        note = found.obstacle or _excuse(claim, found)
-    elif not found.moved and claim == 0:
-        note = "f does not move"
-    else:
-        note = "" if doubt <= PRECISION * abs(found.slope) else "negligible"
-    slope, bound = (math.nan, math.inf) if found.obstacle else (found.slope, found.bound)
-    return Row(name, curve.x, claim, slope, bound, verdict, note)
-
-
-def _excuse(claim: float, found: Estimate) -> str:
-    if not math.isfinite(claim):
-        return f"the claim is {claim}, and f has no clear slope"
-    if not found.moved:
-        return "f does not move, but rounding could hide such a slope"
-    if _disagrees(claim, found.slope, found.bound):
-        return "f is too rough here for nudges to follow"
-    return f"f's values are only good to ±{found.noise:.0e}"
+    def _excuse(self, claim: float, found: Estimate) -> str:
+        if not math.isfinite(claim):
+            return f"the claim is {claim}, and f has no clear slope"
+        if not found.moved:
+            return "f does not move, but rounding could hide such a slope"
+        if self._disagrees(claim, found.slope, found.bound):
+            return "f is too rough here for nudges to follow"
+        return f"f's values are only good to ±{found.noise:.0e}"
 
 
 def _hint(claim: float, found: Estimate) -> str:

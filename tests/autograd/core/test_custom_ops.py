@@ -56,7 +56,12 @@ def test_a_rule_written_with_math_works_to_first_order():
     "op", [with_math, Op("with_numpy", math.exp2, lambda x, out: (np.exp2(x) * math.log(2),))]
 )
 @pytest.mark.parametrize(
-    "ask", [lambda op: ag.hessian(op)(0.5), lambda op: ag.grad(op)(Value(0.5)), check_op]
+    "ask",
+    [
+        lambda op: ag.hessian(op)(0.5),
+        lambda op: ag.grad(op)(Value(0.5)),
+        lambda op: check_op(op, order=2),
+    ],
 )
 def test_such_a_rule_says_what_to_change_when_more_is_asked(op, ask):
     with pytest.raises(TypeError, match=rf"rule of {op.name}.*ag\.cos\(x\) in place of math\.cos"):

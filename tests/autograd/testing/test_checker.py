@@ -354,7 +354,7 @@ built = Value(2) * 3
         ((abs, math.nan), ValueError, "NaN"),
         ((lambda a, b, c: a, [1, 2]), TypeError, r"2 numbers.*\(a, b, c\)"),
         ((lambda: 0, 1), TypeError, r"model\.parameters"),
-        ((lambda x: [x, x], 1), TypeError, "one number"),
+        ((lambda x: [], 1), ValueError, "no numbers"),
         ((math.hypot, [1, 2], lambda x, y: x), ValueError, "2 inputs.*1 slopes"),
         ((math.sin, 1, 0.54), TypeError, "gradient must be a function"),
         ((math.sin, 1), TypeError, "gradient="),
@@ -383,7 +383,7 @@ def test_a_long_table_shows_the_failures_first():
     lines = str(report).splitlines()
     assert lines[0] == "Gradient check: fail (1 fail, 49 pass)"
     assert lines[2].startswith("x[49]")
-    assert lines[-1] == "… and 30 more, in .rows"
+    assert lines[-2] == "… and 30 more, in .rows"
 
 
 def test_inconclusive_fails_a_test_unless_allowed():

@@ -1,0 +1,83 @@
+"""Read what a gradient function returned, which must be laid out like the point."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from gradwalk.autograd.testing.layout import Part, floats, listed, shape_of
+
+Shape = tuple[int, ...]
+
+
+def read_claims(result: Any, tree: Any, parts: Sequence[Part], out: Shape) -> Any:
+    """A matrix with a row for each output, and a column for each number in `parts`.
+
+    `tree` is the point's layout, and `out` is the shape of f's result.
+    """
+    if result is None:
+        raise TypeError("gradient returned None. It must return one slope per input.")
+    result, size = listed(result), sum(part.size for part in parts)
+    if not (isinstance(tree, Part) or _is_like(result, tree)) and _is_flat(result, out, size):
+        return floats(result, "the gradient").reshape(-1, size)
+    if isinstance(tree, tuple | list) and len(tree) == 1 and not _is_like(result, tree):
+        result = [result]  # the gradient of a lone argument needs no tuple around it
+    claims = dict(_paired(result, tree))
+    return np.hstack([_block(claims[part], part, out) for part in parts])
+
+
+def _paired(claim: Any, tree: Any) -> Iterator[tuple[Part, Any]]:
+    if isinstance(tree, Part):
+        yield tree, listed(claim)
+    elif not _is_like(claim, tree):
+        raise ValueError(
+            f"at holds {_outline(tree)}, but gradient returned {_outline(claim)}. "
+            "Return the same structure, with one array of slopes for each array in at."
+        )
+    else:
+        for key in tree if isinstance(tree, dict) else range(len(tree)):
+            yield from _paired(claim[key], tree[key])
+
+
+def _block(claim: Any, part: Part, out: Shape) -> Any:
+    if claim is None:
+        raise TypeError(f"gradient returned None for {part.name}. Return its slopes, even if 0.")
+    found, wanted = shape_of(claim), out + part.shape
+    # Axes of length 1 around a lone result or a lone slope cannot put a slope in the wrong place.
+    is_lone = math.prod(out) == 1 and found in (part.shape, (1, *part.shape))
+    is_lone = is_lone or (part.shape in ((), (1,)) and found in (out, (), (*out, 1)))
+    if found == wanted or _is_flat(claim, out, part.size) or is_lone:
+        slopes = floats(claim, "the gradient")
+        if slopes.size == math.prod(wanted):
+            return slopes.reshape(math.prod(out), part.size)
+    if out:
+        raise ValueError(
+            f"f returns shape {out} and {part.name} has shape {part.shape}, so the Jacobian must "
+            f"have shape {wanted}, but gradient returned {_outline(claim)}. "
+            "Put the output's axes first, and then the input's."
+        )
+    count = "" if found is None else f" and {math.prod(found)} slopes"
+    raise ValueError(
+        f"{part.name} has shape {part.shape} and {part.size} inputs, but gradient returned "
+        f"{_outline(claim)}{count} for it. Return one slope per input, in the same shape."
+    )
+
+
+def _is_flat(claim: Any, out: Shape, size: int) -> bool:
+    return shape_of(claim) in ((math.prod(out) * size,), (*out, size))
+
+
+def _is_like(claim: Any, tree: Any) -> bool:
+    if isinstance(tree, dict):
+        return isinstance(claim, Mapping) and set(claim) == set(tree)
+    return isinstance(claim, list | tuple) and len(claim) == len(tree)
+
+
+def _outline(thing: Any) -> str:
+    if isinstance(thing, Mapping):
+        return f"a dict with the keys {', '.join(map(repr, thing))}"
+    if isinstance(thing, list | tuple) and any(getattr(item, "shape", ()) for item in thing):
+        return f"a sequence of arrays with shapes {', '.join(str(shape_of(x)) for x in thing)}"
+    shape = shape_of(thing)
+    return "rows of unequal length" if shape is None else f"shape {shape}"

@@ -1,0 +1,269 @@
+"""The point under test: which arrays `at` holds, what they are called, and how `f` takes them."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from gradwalk.autograd.engine import Value
+
+Function = Callable[..., Any]
+
+
+@dataclass(eq=False)
+class Part:
+    """One array or number in `at`."""
+
+    source: Any
+    name: str
+    shape: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+class Layout:
+    """`at` as a `tree` of tuples, lists and dicts, with a `Part` at each tip.
+
+    The `style` is how f takes it. It may be f's "whole" first argument, or hold its "arguments",
+    its "keywords" or its "numbers", one each. An f that is a "closure" reads the point by itself.
+    """
+
+    def __init__(
+        self,
+        signature: inspect.Signature | None,
+        at: Any,
+        args: tuple[Any, ...],
+        is_tensor: Callable[[Any], bool] = lambda _: False,
+    ) -> None:
+        self.args, self.parts = args, list[Part]()
+        self._signature, self._is_tensor = signature, is_tensor
+        parameters = signature.parameters.values() if signature else ()
+        self._named = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        self._required = sum(p.default is p.empty for p in parameters if p.name in self._named)
+        self._has_star = not signature or any(p.kind is p.VAR_POSITIONAL for p in parameters)
+        if not any(math.prod(shape_of(tip) or ()) for tip in tips(at)):
+            raise ValueError("at is empty, so there is nothing to check. Give at least one input.")
+        self.style, self.tree = self._arrange(at)
+
+    def call(self, function: Function, make: Callable[[Part], Any]) -> Any:
+        """Call f, or its gradient, with what `make` gives for each part."""
+        if self.style == "closure":
+            return function(*self.args)
+        given = _filled(self.tree, make)
+        if self.style == "whole":
+            return function(given, *self.args)
+        if self.style == "numbers":
+            numbers = given.reshape(-1)
+            return function(*numbers if self._is_tensor(numbers) else numbers.tolist(), *self.args)
+        if self.style == "arguments":
+            return function(*given, *self.args)
+        if set(given) == set(first := self._named[: len(given)]):
+            return function(*(given[name] for name in first), *self.args)
+        return function(*self.args, **given)
+
+    def names(self, part: Part) -> list[str]:
+        """A name for each number in a part, such as W[2,1]."""
+        if self.style == "numbers":
+            return self._argument_names(part.size)
+        return [part.name + index for index in indices(part.shape)]
+
+    def _arrange(self, at: Any) -> tuple[str, Any]:
+        """The style and the tree."""
+        first, found = self._named[0] if self._named else "x", tips(at)
+        are_tensors = any(map(self._is_tensor, found))
+        if not self._has_star and self._accepts(0) and all(map(self._can_be_read, found)):
+            if shape_of(at) is not None and not are_tensors:
+                return "closure", self._part(at if shape_of(at) else [at], "p")
+            return "closure", self._split(at, "" if isinstance(at, Mapping) else "p")
+        if isinstance(at, Mapping):
+            return self._arrange_dict(at, first)
+        if isinstance(at, list | tuple) and (are_tensors or not self._is_one_array(at)):
+            return self._arrange_several(at, first, are_tensors)
+        shape = shape_of(at) or ()
+        count = math.prod(shape)
+        # An array is one argument if it can be, and must not spill into options: f(w, l2=0.1).
+        is_array = hasattr(at, "shape") and (count > 1 or len(shape) > 1 or bool(self.args))
+        if self._accepts(1) and (
+            are_tensors
+            or (is_array and not self._has_star)
+            or (count > 1 and self.args and self._wants_one())
+        ):
+            return "whole", self._part(at, first)
+        if self._accepts(count):
+            return "numbers", self._part(at if shape or are_tensors else [at], "x")
+        if self._accepts(1):
+            return "whole", self._part(at, first)
+        raise self._mismatch(f"{count} numbers")
+
+    def _arrange_dict(self, at: Mapping[Any, Any], first: str) -> tuple[str, Any]:
+        is_wrapper = list(at) == [first] and isinstance(at[first], Mapping)  # as in Flax
+        if self._takes_keywords(at) and not is_wrapper:
+            return "keywords", self._split(at, "")
+        if self._accepts(1):
+            return "whole", self._split(at, "")
+        raise self._mismatch(f"the keys {', '.join(map(repr, at))}")
+
+    def _arrange_several(self, at: Sequence[Any], first: str, are_tensors: bool) -> tuple[str, Any]:
+        if self._accepts(len(at)):
+            if len(at) > 1 and self._wants_one() and not are_tensors:
+                raise TypeError(
+                    f"at holds {len(at)} items, and f could take them as one argument or as "
+                    f"{len(at)}. Wrap f in a lambda that has no optional arguments."
+                )
+            return "arguments", tuple(map(self._split, at, self._argument_names(len(at))))
+        if self._accepts(1):
+            return "whole", self._split(at, first)
+        raise self._mismatch(f"{len(at)} items")
+
+    def _is_one_array(self, at: Sequence[Any]) -> bool:
+        """Whether these are the numbers or the rows of one array, and not several arrays."""
+        shape = shape_of(at)
+        if shape is None or len(shape) == 1:
+            return shape is not None
+        holds_arrays = any(hasattr(item, "shape") for item in at)
+        if holds_arrays and self._accepts(len(at)) and (len(at) == 1 or not self._wants_one()):
+            return False
+        return self._wants_one() or self._accepts(math.prod(shape)) or not self._accepts(len(at))
+
+    def _wants_one(self) -> bool:
+        """Whether f needs just one argument besides `args`, and any others are options."""
+        return not self._has_star and self._required == 1 + len(self.args)
+
+    def _split(self, thing: Any, name: str) -> Any:
+        if isinstance(thing, Mapping):
+            prefix = name and f"{name}."
+            return {key: self._split(item, f"{prefix}{key}") for key, item in thing.items()}
+        if isinstance(thing, list | tuple) and (
+            hasattr(thing, "_fields")
+            or shape_of(thing) is None
+            or any(getattr(tip, "shape", ()) or self._is_tensor(tip) for tip in tips(thing))
+        ):
+            keys = [f".{field}" for field in getattr(thing, "_fields", ())] or indices(
+                (len(thing),)
+            )
+            return _like(thing, map(self._split, thing, [name + key for key in keys]))
+        return self._part(thing, name)
+
+    def _part(self, source: Any, name: str) -> Part:
+        self.parts.append(Part(source, name, shape_of(source) or ()))
+        return self.parts[-1]
+
+    def _can_be_read(self, tip: Any) -> bool:
+        """Whether this is something that f can see being nudged without being handed it."""
+        return self._is_tensor(tip) or all(isinstance(item, Value) for item in flat(tip))
+
+    def _argument_names(self, count: int) -> list[str]:
+        numbered = [f"x[{i}]" for i in range(count)] if count > 1 else ["x"]
+        return (self._named + numbered[len(self._named) :])[:count]
+
+    def _takes_keywords(self, at: Mapping[Any, Any]) -> bool:
+        if set(at) == set(self._named[: len(at)]):
+            return self._accepts(len(at))
+        are_words = all(isinstance(key, str) for key in at)
+        return are_words and not self._has_star and self._accepts(0, at)
+
+    def _accepts(self, count: int, keywords: Iterable[str] = ()) -> bool:
+        try:
+            if self._signature:
+                self._signature.bind(*range(count), *self.args, **dict.fromkeys(keywords))
+        except TypeError:
+            return False
+        return True
+
+    def _mismatch(self, contents: str) -> TypeError:
+        extra = f" and args holds {len(self.args)}" if self.args else ""
+        return TypeError(
+            f"at holds {contents}{extra}, but f takes {self._signature}. Give one number or array "
+            "per argument, and pass those that need no gradient as args=(…). For an f without "
+            "arguments, give the Values or tensors that it reads, such as model.parameters()."
+        )
+
+
+def signature_of(f: Function) -> inspect.Signature | None:
+    try:
+        return inspect.signature(f)
+    except ValueError:  # some functions written in C
+        return None
+
+
+def indices(shape: tuple[int, ...]) -> list[str]:
+    """How each item of an array is picked out, in order: [0,0], [0,1], and so on."""
+    every = product(*(list(map(str, range(length))) for length in shape))
+    return [f"[{','.join(index)}]" for index in every] if shape else [""]
+
+
+def shape_of(thing: Any) -> tuple[int, ...] | None:
+    """The shape of a number, an array or nested lists. None if they are ragged, or for a dict."""
+    if isinstance(thing, list | tuple):
+        shapes = set(map(shape_of, thing)) or {()}
+        inner = shapes.pop()
+        return None if shapes or inner is None else (len(thing), *inner)
+    return None if isinstance(thing, Mapping) else tuple(getattr(thing, "shape", None) or ())
+
+
+def tips(thing: Any) -> list[Any]:
+    """The arrays and numbers in nested tuples, lists and dicts."""
+    if isinstance(thing, list | tuple | Mapping):
+        items = thing.values() if isinstance(thing, Mapping) else thing
+        return [tip for item in items for tip in tips(item)]
+    return [thing]
+
+
+def flat(thing: Any) -> list[Any]:
+    """The numbers in a number, nested sequences and dicts, or any library's array."""
+    if hasattr(thing, "to_numpy"):  # a data frame would give the names of its columns
+        thing = thing.to_numpy()
+    if hasattr(thing, "tolist"):
+        thing = thing.tolist()
+    if isinstance(thing, Mapping):
+        thing = thing.values()
+    if is_collection(thing):
+        return [number for item in thing for number in flat(item)]
+    return [thing]
+
+
+def floats(thing: Any, name: str) -> Any:
+    """The same as a flat array. A complex number, as from (-1.0) ** 0.5, becomes NaN."""
+    if isinstance(thing, float | np.ndarray) and np.result_type(thing).kind == "f":
+        return np.array(thing, dtype=float).ravel()
+    return np.array([_number(item, name) for item in flat(thing)])
+
+
+def listed(thing: Any) -> Any:
+    """Any other run of items, such as a generator or a range, as a list."""
+    is_known = isinstance(thing, list | tuple | Mapping) or hasattr(thing, "shape")
+    return list(thing) if is_collection(thing) and not is_known else thing
+
+
+def is_collection(thing: Any) -> bool:
+    return isinstance(thing, Iterable) and not isinstance(thing, str | bytes | Set)
+
+
+def _number(thing: Any, name: str) -> float:
+    if isinstance(thing, Value):
+        return thing.data
+    if isinstance(thing, complex) or type(thing).__name__ == "mpc":
+        return math.nan
+    if not hasattr(thing, "__float__"):
+        raise TypeError(f"{name} must hold numbers, not the {type(thing).__name__} {thing!r:.40}")
+    return float(thing)
+
+
+def _filled(tree: Any, make: Callable[[Part], Any]) -> Any:
+    if isinstance(tree, Part):
+        return make(tree)
+    if isinstance(tree, dict):
+        return {key: _filled(item, make) for key, item in tree.items()}
+    return _like(tree, (_filled(item, make) for item in tree))
+
+
+def _like(sequence: Any, items: Iterable[Any]) -> Any:
+    if hasattr(sequence, "_fields"):  # a named tuple
+        return type(sequence)(*items)
+    return list(items) if isinstance(sequence, list) else tuple(items)

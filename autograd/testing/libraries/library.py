@@ -1,0 +1,131 @@
+"""What the checker needs from an array library, and a function of that library's arrays."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+import numpy as np
+
+from gradwalk.autograd.testing.layout import Function, Layout, Part, floats, tips
+from gradwalk.autograd.testing.subject import Subject
+
+# From an incoming gradient for each tensor in a result to one for each input, or None for none.
+Pullback = Callable[[Sequence[Any]], Sequence[Any]]
+
+
+class Library(Protocol):
+    name: str
+
+    def is_tensor(self, thing: Any) -> bool: ...
+
+    def has_rule(self, f: Function) -> bool:
+        """Whether `f` is a custom operation, with a derivative rule of its own."""
+
+    def signature(self, f: Function) -> inspect.Signature | None: ...
+
+    def epsilon(self, thing: Any) -> float:
+        """The relative spacing of the floats in a tensor, or 0 if this is no tensor of floats."""
+
+    def is_variable(self, thing: Any) -> bool:
+        """Whether the library can take a gradient with respect to this."""
+
+    def is_optional(self, source: Any, sources: Sequence[Any]) -> bool:
+        """Whether the user marked other inputs as needing a gradient, and not this one."""
+
+    def tensor(self, numbers: Any, like: Any, is_wide: bool = False) -> Any:
+        """A new tensor with the type of `like`, or in float64 if it is to be wide."""
+
+    def numbers(self, tensor: Any) -> Any:
+        """A tensor's numbers as a flat float64 array."""
+
+    def running(self, is_wide: bool) -> AbstractContextManager[Any]:
+        """The setting in which f runs. A wide one computes in float64."""
+
+    def keeping_random_state(self) -> AbstractContextManager[Any]:
+        """Afterwards, the library's global random generator is as it was."""
+
+    def lending(
+        self, sources: Sequence[Any], tensors: Sequence[Any]
+    ) -> AbstractContextManager[Any]:
+        """For a while, give the user's `sources` the contents of `tensors`."""
+
+    def forward(self, run: Function, tensors: Sequence[Any], is_lent: bool) -> Any:
+        """The result of `run(*tensors)`."""
+
+    def pullback(
+        self, run: Function, tensors: Sequence[Any], is_lent: bool
+    ) -> tuple[Sequence[Any], Pullback]:
+        """The tensors that `run(*tensors)` returns, and its backward pass."""
+
+
+class TensorSubject(Subject):
+    """A function of a library's arrays. The parts of the point outside `parts` are held still."""
+
+    is_slow = True
+
+    def __init__(self, library: Library, f: Function, layout: Layout, parts: list[Part]) -> None:
+        super().__init__(f, layout, parts)
+        self.library = library
+        self.is_wide = False  # whether f runs in float64, whatever it was written for
+        self.weights: Any = None  # if set, f's outputs are summed with these into one
+        self._is_lent = layout.style == "closure"
+
+    def call(self, function: Function) -> Any:
+        return self._with_tensors(
+            lambda tensors: self.library.forward(self._runner(function), tensors, self._is_lent)
+        )
+
+    def outputs(self) -> Any:
+        if self.weights is None:
+            return np.concatenate([[], *map(self._numbers, tips(self.call(self.f)))])
+        return np.array([self.weights @ self.differentiable_outputs()[0]])
+
+    def differentiable_outputs(self) -> tuple[Any, float]:
+        """The floats that f returns, and the spacing of the coarsest type among them."""
+        results = [y for y in tips(self.call(self.f)) if self.library.epsilon(y)]
+        if not results:
+            raise TypeError(
+                f"f returned no {self.library.name} array of real floats, so it has no backward "
+                "pass to check. Return the array itself, without .item() or float()."
+            )
+        numbers = np.concatenate(list(map(self.library.numbers, results)))
+        return numbers, max(map(self.library.epsilon, results))
+
+    def backward(self, incoming: Any) -> list[Any]:
+        """Each part's gradient, or None if it gets none, for a flat `incoming` gradient."""
+
+        def floats_of(*tensors: Any) -> list[Any]:
+            return [y for y in tips(self._runner(self.f)(*tensors)) if self.library.epsilon(y)]
+
+        def run(tensors: list[Any]) -> list[Any]:
+            results, pull = self.library.pullback(floats_of, tensors, self._is_lent)
+            ends = np.cumsum([np.prod(y.shape, dtype=int) for y in results])
+            pieces = zip(np.split(incoming, ends[:-1]), results, strict=True)
+            grads = pull([self.library.tensor(g.reshape(y.shape), y) for g, y in pieces])
+            return [None if grad is None else self.library.numbers(grad) for grad in grads]
+
+        return list(self._with_tensors(run))
+
+    def _with_tensors(self, action: Callable[[list[Any]], Any]) -> Any:
+        library, sources = self.library, [part.source for part in self.parts]
+        with library.running(self.is_wide):
+            tensors = [
+                library.tensor(self.x[span].reshape(part.shape), part.source, self.is_wide)
+                for part, span in self.spans.items()
+            ]
+            if not self._is_lent:
+                return action(tensors)
+        with library.lending(sources, tensors), library.running(self.is_wide):
+            return action(sources)
+
+    def _runner(self, function: Function) -> Function:
+        def run(*tensors: Any) -> Any:
+            given = dict(zip(self.parts, tensors, strict=True))
+            return self.layout.call(function, lambda part: given.get(part, part.source))
+
+        return run
+
+    def _numbers(self, result: Any) -> Any:
+        is_tensor = self.library.epsilon(result)
+        return self.library.numbers(result) if is_tensor else floats(result, "f's result")
