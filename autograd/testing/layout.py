@@ -77,7 +77,9 @@ class Layout:
         """The style and the tree."""
         first, found = self._named[0] if self._named else "x", tips(at)
         are_tensors = any(map(self._is_tensor, found))
-        if not self._has_star and self._accepts(0) and all(map(self._can_be_read, found)):
+        can_read = not self._has_star and self._accepts(0) and all(map(self._can_be_read, found))
+        items = len(at) if isinstance(at, list | tuple | Mapping) else 1
+        if can_read and not (are_tensors and self._accepts(items)):
             if shape_of(at) is not None and not are_tensors:
                 return "closure", self._part(at if shape_of(at) else [at], "p")
             return "closure", self._split(at, "" if isinstance(at, Mapping) else "p")

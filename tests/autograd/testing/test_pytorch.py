@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from cases.library_hard_derivatives import RULES, cases, in_torch
@@ -183,6 +186,10 @@ def test_labels_options_and_masks_are_held_still_and_listed():
     assert report.checked.endswith("labels, scale, mask")
 
 
+def test_args_may_fill_an_optional_argument():
+    assert check_gradient(lambda x, k=2: k * x, torch.tensor(1.0), args=(3,)).rows[0].claim == 3
+
+
 def test_every_output_of_a_tuple_counts():
     assert_gradient(lambda x: (x.sum(), square()(x), x.argmax()), normal(3))
     assert not check_gradient(lambda x: (x.sum(), square(lambda m, x, g: x * g)(x)), normal(3))
@@ -206,3 +213,9 @@ def test_a_gradient_function_gets_tensors_and_is_what_is_checked():
 def test_misuse_is_explained(f, at, words):
     with pytest.raises(TypeError, match=words):
         check_gradient(f, at)
+
+
+def test_the_manuals_example_which_needs_pytorch_runs():
+    page = (Path(__file__).parents[3] / "docs" / "testing.md").read_text("utf-8")
+    (example,) = re.findall(r"^```py\n(.*?)^```", page, re.S | re.M)
+    exec(example, {"check_gradient": check_gradient})
