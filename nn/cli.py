@@ -12,6 +12,7 @@ from typing import NoReturn
 import numpy as np
 
 from gradwalk.autograd.show import draw, explain
+from gradwalk.autograd.testing.engines import check_file
 from gradwalk.nn import datasets
 from gradwalk.nn.losses import mse
 from gradwalk.nn.modules import MLP
@@ -55,7 +56,18 @@ def _number(
 
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="gradwalk", description="A scalar autograd engine that shows its work.")
-    xor = parser.add_subparsers(dest="command", required=True).add_parser(
+    commands = parser.add_subparsers(dest="command", required=True)
+    check = commands.add_parser(
+        "check",
+        help="find the bugs in an autograd engine of your own",
+        description="Import a file, test the engine in it, and name the cause of each bug.",
+        epilog="The exit status is 0 if it passes, 1 if not, and 2 if there is no engine to check.",
+    )
+    check.add_argument("file", type=Path, help="the Python file with your engine")
+    check.add_argument(
+        "--class", dest="name", help="the class to check (default: Value, or the only engine)"
+    )
+    xor = commands.add_parser(
         "xor",
         help="follow one pass through a net that learns XOR, and train it",
         description="Follow one forward and backward pass node by node, then train the net.",
@@ -84,20 +96,36 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     parser = _parser()
     options = parser.parse_args(argv)
+    try:
+        return _check(options) if options.command == "check" else _xor_into_folder(options, parser)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        sys.stdout = io.StringIO()
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def _check(options: argparse.Namespace) -> int:
+    status, text = check_file(Path(os.path.expanduser(options.file)), options.name)
+    if status == 2:
+        print(f"gradwalk: {text}", file=sys.stderr)
+    else:
+        print(text)
+    return status
+
+
+def _xor_into_folder(options: argparse.Namespace, parser: argparse.ArgumentParser) -> int:
     out = Path(os.path.expanduser(options.out))
     try:
         out.mkdir(parents=True, exist_ok=True)
         _xor(options, out)
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        sys.stdout = io.StringIO()
-        return 1
+    except BrokenPipeError:  # an OSError, but not the folder's fault
+        raise
     except OSError as error:
         parser.error(f"cannot write into {str(out)!r} ({error.strerror}). Choose another --out.")
     except DivergenceError as error:
         print(f"gradwalk: {error}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        return 130
     return 0
 
 

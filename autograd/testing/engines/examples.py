@@ -1,0 +1,59 @@
+"""A small graph: as lines of Python for the engine under test, and worked out by gradwalk."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from gradwalk.autograd.engine import Value
+from gradwalk.autograd.testing.engines.forms import Form, Point
+
+
+class Step(NamedTuple):
+    name: str
+    form: Form
+    operands: Sequence[str]
+
+
+class Example:
+    """Some leaves, and steps that lead from them to a root. The last step makes the root."""
+
+    def __init__(self, leaves: dict[str, float], *steps: Step) -> None:
+        self.leaves, self.steps = leaves, steps
+        self.root = steps[-1].name if steps else next(iter(leaves))
+
+    def lines(self, class_name: str) -> list[str]:
+        """The forward pass."""
+        lines = [f"{name} = {class_name}({number})" for name, number in self.leaves.items()]
+        return lines + [f"{s.name} = {s.form.template.format(*s.operands)}" for s in self.steps]
+
+    @cached_property
+    def true(self) -> dict[str, Value]:
+        """Each node, with its right data and grad."""
+        nodes = {name: Value(number, name) for name, number in self.leaves.items()}
+        for name, form, operands in self.steps:
+            nodes[name] = form.true(*(nodes[operand] for operand in operands))
+        nodes[self.root].backward()
+        return nodes
+
+    def is_telling(self) -> bool:
+        """Whether it is defined, and each leaf has a grad that cannot be taken for 0."""
+        try:
+            return all(0.01 < abs(self.true[name].grad) < 1e4 for name in self.leaves)
+        except (ArithmeticError, ValueError):
+            return False
+
+
+def alone(form: Form, point: Point) -> Example:
+    """One operation, on leaves."""
+    leaves = dict(zip("xy", point, strict=False))
+    return Example(leaves, Step("out", form, list(leaves)))
+
+
+def followed(form: Form, point: Point, outer: Form, slot: int, other: str = "w") -> Example:
+    """One operation whose result is operand `slot` of `outer`. Any `other` operand may be reused."""
+    leaves = dict(zip("xy", point, strict=False))
+    first = Step("h", form, list(leaves))
+    operands = ["h" if i == slot else other for i in range(outer.arity)]
+    if "w" in operands:
+        leaves["w"] = 1.25 if outer.op == "pow" else -2.5
+    return Example(leaves, first, Step("out", outer, operands))

@@ -1,0 +1,130 @@
+"""The operations that an engine may have, each in every form in which it can be written."""
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from gradwalk.autograd import ops
+
+Point = tuple[float, ...]
+Function = Callable[..., Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """One way to write an operation. `x - y`, `x - 3` and `3 - x` are three forms of "sub"."""
+
+    op: str
+    method: str  # the one that Python calls
+    template: str  # with {0} and {1} for the nodes
+    true: Function  # the same thing, on gradwalk's Values
+    points: tuple[Point, ...]  # where to try it. The first two differ in sign, if they can.
+    swapped: Function | None = None  # `true` with its operands exchanged
+    has_number: bool = False
+    is_expected: bool = True  # if so, an engine without it is told
+    is_one_of_many: bool = False  # engines define it in several ways, and none is wrong
+
+    @property
+    def arity(self) -> int:
+        return len(self.points[0])
+
+    @property
+    def is_reflected(self) -> bool:
+        return self.has_number and not self.template.startswith("{0}")
+
+    def __str__(self) -> str:
+        return self.template.format("x", "y")
+
+
+def _singles(*numbers: float) -> tuple[Point, ...]:
+    return tuple((float(number),) for number in numbers)
+
+
+_ANY = _singles(2, -1.5, 0.5, -0.25, 7, -4, 0)
+_NOT_ZERO = _ANY[:-1]
+_POSITIVE = _singles(2, 0.5, 1, 7, 30)
+_SMALL = _singles(0.5, -0.25, 0.75)
+_PAIRS = ((2.0, 3.0), (-1.5, 4.0), (0.5, 1.5), (5.0, -0.5), (-4.0, -7.0), (0.0, 2.5), (30.0, 30.0))
+
+
+def _operator(op: str, symbol: str, stem: str, f: Function) -> Iterator[Form]:
+    """An operator between two nodes, and with a plain number on either side."""
+
+    def on_right(n: float, points: tuple[Point, ...]) -> Form:
+        text = f"{{0}} {symbol} {n}"
+        return Form(op, f"__{stem}__", text, lambda x: f(x, n), points, lambda x: f(n, x), True)
+
+    def on_left(n: float, points: tuple[Point, ...]) -> Form:
+        text = f"{n} {symbol} {{0}}"
+        return Form(op, f"__r{stem}__", text, lambda x: f(n, x), points, lambda x: f(x, n), True)
+
+    pairs: tuple[Point, ...] = _PAIRS if op == "div" else (*_PAIRS, (2.5, 0.0))
+    if op == "pow":
+        yield from (on_right(3, _ANY), on_right(2, _ANY), on_right(1, _NOT_ZERO[:2]))
+        yield from (on_right(-1, _NOT_ZERO), on_right(-2, _NOT_ZERO), on_right(0.5, _POSITIVE))
+        pairs = ((2.0, 3.0), (1.5, -2.0), (0.5, 1.5), (5.0, -0.5))
+    yield Form(op, f"__{stem}__", f"{{0}} {symbol} {{1}}", f, pairs, lambda x, y: f(y, x))
+    if op != "pow":
+        yield from (on_right(3, _ANY), on_right(-0.5, _ANY[:2]))
+    yield from (on_left(3, _NOT_ZERO), on_left(0.5, _ANY[:2]))
+
+
+def _method(name: str, f: Function, points: tuple[Point, ...] = _ANY, op: str = "") -> Form:
+    is_expected = name in ("exp", "log", "tanh", "relu", "sigmoid")
+    return Form(op or name, name, f"{{0}}.{name}()", f, points, is_expected=is_expected)
+
+
+def _variants(name: str, *definitions: Function) -> Iterator[Form]:
+    for f in definitions:
+        text = f"{{0}}.{name}()"
+        yield Form(name, name, text, f, _NOT_ZERO, is_expected=False, is_one_of_many=True)
+
+
+def _leaky(slope: float) -> Function:
+    return lambda x: x if x.data > 0 else slope * x
+
+
+def _gelu_by_tanh(x: Any) -> Any:
+    return x * (1 + ops.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
+
+
+FORMS = (
+    *_operator("add", "+", "add", operator.add),
+    *_operator("mul", "*", "mul", operator.mul),
+    Form("neg", "__neg__", "-{0}", operator.neg, _ANY),
+    *_operator("sub", "-", "sub", operator.sub),
+    *_operator("pow", "**", "pow", operator.pow),
+    *_operator("div", "/", "truediv", operator.truediv),
+    _method("exp", ops.exp),
+    _method("log", ops.log, _POSITIVE),
+    _method("ln", ops.log, _POSITIVE, op="log"),
+    _method("tanh", ops.tanh),
+    _method("relu", ops.relu, (*_NOT_ZERO, (30.0,))),
+    _method("sigmoid", ops.sigmoid),
+    Form("abs", "__abs__", "abs({0})", abs, _NOT_ZERO, is_expected=False),
+    _method("abs", abs, _NOT_ZERO),
+    _method("sqrt", ops.sqrt, _POSITIVE),
+    _method("square", lambda x: x * x),
+    _method("reciprocal", lambda x: 1 / x, _NOT_ZERO),
+    _method("log2", lambda x: ops.log(x) / math.log(2), _POSITIVE),
+    _method("log10", lambda x: ops.log(x) / math.log(10), _POSITIVE),
+    _method("log1p", ops.log1p, _POSITIVE),
+    _method("expm1", ops.expm1),
+    _method("sin", ops.sin),
+    _method("cos", ops.cos),
+    _method("tan", ops.tan, _SMALL),
+    _method("asin", lambda x: ops.atan(x / ops.sqrt(1 - x * x)), _SMALL),
+    _method("acos", lambda x: ops.atan2(ops.sqrt(1 - x * x), x), _SMALL),
+    _method("atan", ops.atan),
+    _method("sinh", lambda x: (ops.exp(x) - ops.exp(-x)) / 2),
+    _method("cosh", lambda x: (ops.exp(x) + ops.exp(-x)) / 2),
+    _method("erf", ops.erf),
+    _method("softplus", ops.softplus),
+    _method("silu", lambda x: x * ops.sigmoid(x)),
+    *_variants("swish", lambda x: x * ops.sigmoid(x)),
+    *_variants("elu", lambda x: x if x.data > 0 else ops.expm1(x)),
+    *_variants("gelu", lambda x: x * (1 + ops.erf(x / math.sqrt(2))) / 2, _gelu_by_tanh),
+    *_variants("leaky_relu", *map(_leaky, (0.01, 0.02, 0.05, 0.1, 0.2, 0.3))),
+)

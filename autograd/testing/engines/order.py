@@ -1,0 +1,108 @@
+"""Experiments on the pass as a whole, made only of operations that are known to be right."""
+
+import itertools
+import random
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from gradwalk.autograd.testing.engines.examples import Example, Step
+from gradwalk.autograd.testing.engines.forms import Form
+from gradwalk.autograd.testing.engines.rules import Survey
+from gradwalk.autograd.testing.engines.runner import Run, Runner
+
+Shape = Sequence[tuple[int, int]]  # for each step, the earlier steps that it takes; -1 is a new leaf
+_LEAVES = (2.0, 1.5, 0.75, 1.25, 0.625, 1.125, 0.875)
+_REPEATS = 24
+
+
+def joining_form(survey: Survey) -> Form | None:
+    """A sound operation on two nodes, from which any shape of graph can be made."""
+    joins = (f for f in survey.sound() if f.arity == 2 and f.op in ("add", "mul", "sub"))
+    return next(joins, None)
+
+
+def check_twins(survey: Survey) -> bool:
+    """See whether two nodes with equal data are told apart, which later experiments rely on."""
+    if join := joining_form(survey):
+        steps = Step("g", join, "ab"), Step("h", join, "cd"), Step("out", join, "gh")
+        twins, unlike = (
+            survey.runner.run(Example({"a": 2.0, "b": 3.0, "c": c, "d": d}, *steps))
+            for c, d in ((2.0, 3.0), (7.0, 1.5))
+        )
+        if unlike.is_right and not twins.is_right:
+            survey.fail("twins", twins)
+            return False
+    return True
+
+
+def check_order(survey: Survey, join: Form) -> None:
+    """Try every graph of up to four steps, smallest first, and then some larger ones."""
+    runs = (survey.runner.run(_example(shape, join)) for shape in _shapes())
+    worst, most = None, -1
+    for run in itertools.islice((run for run in runs if not run.is_right), 60):
+        if (count := _times_wrong(survey.runner, run)) > most:
+            worst, most = run, count
+        if count == _REPEATS:
+            break
+    if worst:
+        survey.fail("order", worst)
+        return
+    for length in (6, 12, 24, 60):
+        chain = _example([(i - 1, -1) for i in range(length)], join)
+        if not (run := survey.runner.run(chain)).is_right:
+            survey.fail("deep", run)
+            return
+    for form in survey.sound():  # one operation may keep its own books wrongly
+        survey.trying = form
+        runs = (survey.runner.run(example) for example in _diamonds(form, join))
+        if wrong := next((run for run in runs if not run.is_right), None):
+            survey.fail("order", wrong, form)
+
+
+def _diamonds(form: Form, join: Form) -> Iterator[Example]:
+    """Graphs in which the gradient reaches h1 both through `form` and directly."""
+    for operands in [["h1"]] if form.arity == 1 else [["h1", "w"], ["w", "h1"], ["h1", "h1"]]:
+        leaves = {"x": 0.5, "y": 0.25} | ({"w": 1.25} if "w" in operands else {})
+        steps = Step("h1", join, "xy"), Step("h2", form, operands)
+        for last in (["h1", "h2"], ["h2", "h1"]):
+            yield Example(leaves, *steps, Step("out", join, last))
+
+
+def _times_wrong(runner: Runner, run: Run) -> int:
+    """How often in a row it goes wrong again.
+
+    A set of nodes is ordered by their addresses, so a fault can come and go. Spare nodes move
+    the addresses, which finds an example that will also fail when it is pasted.
+    """
+    spares: list[Any] = []
+    again = (runner.run(run.example, spares=spares) for _ in range(_REPEATS))
+    return next((i for i, run in enumerate(again) if run.is_right), _REPEATS)
+
+
+def _shapes() -> Iterator[Shape]:
+    for size in (2, 3, 4):
+        choices = [list(itertools.product(range(-1, i), repeat=2)) for i in range(size)]
+        shapes = (s for s in itertools.product(*choices) if _uses_every_step(s))
+        yield from sorted(shapes, key=lambda shape: sum(a == b >= 0 for a, b in shape))
+    chance = random.Random(0)
+    for size in (5, 6, 7) * 6:
+        pairs = ([i - 1, chance.randrange(-1, max(i, 0))] for i in range(size))
+        yield [(a, b) if chance.random() < 0.5 else (b, a) for a, b in pairs]
+
+
+def _uses_every_step(shape: Shape) -> bool:
+    return set(range(len(shape) - 1)) <= set(itertools.chain(*shape))
+
+
+def _example(shape: Shape, join: Form) -> Example:
+    leaves: dict[str, float] = {}
+
+    def name_of(index: int) -> str:
+        if index >= 0:
+            return f"h{index + 1}" if index < len(shape) - 1 else "out"
+        name = f"x{len(leaves) + 1}"
+        leaves[name] = _LEAVES[len(leaves) % len(_LEAVES)]
+        return name
+
+    steps = [Step(name_of(i), join, [*map(name_of, pair)]) for i, pair in enumerate(shape)]
+    return Example(leaves, *steps)

@@ -1,0 +1,138 @@
+"""Run an example on the engine under test, and compare its numbers with gradwalk's."""
+
+import math
+import random
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from numbers import Number
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+from gradwalk.autograd.testing.engines.examples import Example
+from gradwalk.autograd.testing.engines.watch import EXAMPLE_FILE, Failure, Stopped, Watch, place
+
+_MOST_LINES = 500_000  # micrograd needs about 100 for an example
+
+
+@dataclass
+class Run:
+    """What the engine made of an example."""
+
+    example: Example
+    code: list[str]  # the lines that were run
+    data: dict[str, float] = field(default_factory=dict)  # empty if the forward pass failed
+    grads: dict[str, float] = field(default_factory=dict)  # empty if either pass did
+    failure: Failure | None = None
+    forward_calls: frozenset[CodeType] = frozenset()
+    backward_calls: frozenset[CodeType] = frozenset()
+
+    def wrong_data(self) -> str | None:
+        """The name of the first node whose data is wrong."""
+        true = self.example.true
+        return next((n for n, data in self.data.items() if not close(data, true[n].data)), None)
+
+    def wrong_grad(self) -> str | None:
+        """The same for grads. Only leaves count: a right engine need not keep the others'."""
+        true, leaves = self.example.true, self.example.leaves
+        scale = max(abs(true[name].grad) for name in leaves)
+        wrong = (n for n in leaves if self.grads and not close(self.grads[n], true[n].grad, scale))
+        return next(wrong, None)
+
+    @property
+    def is_right(self) -> bool:
+        return not (self.failure or self.wrong_data() or self.wrong_grad())
+
+
+class Halted(Exception):
+    """The engine cannot be tried any further after this run."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+
+class NoNode(Exception):
+    """An operation returned something other than a node."""
+
+
+def close(found: float, true: float, scale: float = 0.0) -> bool:
+    """Equal, but for the rounding of an engine that works in float32."""
+    return abs(found - true) <= 2e-5 * max(abs(true), scale, 0.5)
+
+
+class Runner:
+    """Runs the very lines that a finding shows, so that they do the same when pasted."""
+
+    def __init__(self, cls: Callable[[float], Any]) -> None:
+        name = getattr(cls, "__name__", "")
+        self.cls, self.name = cls, name if name.isidentifier() and len(name) > 1 else "Value"
+        self.has_backward = False
+        self.seeds_by_hand = False  # for an engine that does not, so that its other bugs show
+        modules = (sys.modules.get(base.__module__) for base in getattr(cls, "__mro__", ()))
+        self._files = {getattr(module, "__file__", "") for module in modules}
+        self._random = random.Random(0)
+
+    def watch(self) -> Watch:
+        return Watch(self._files, _MOST_LINES)
+
+    def run(self, example: Example, *, spares: list[Any] | None = None) -> Run:
+        """Both passes. Unused nodes are made in between, and kept, if there is a list for them."""
+        run, nodes = Run(example, example.lines(self.name)), {self.name: self.cls}
+        names = [*example.leaves, *(step.name for step in example.steps)]
+
+        def forward() -> None:
+            for name, line in zip(names, run.code, strict=True):
+                if spares is not None:
+                    spares.extend(self.cls(1.0) for _ in range(self._random.randrange(8)))
+                exec(_compiled(line), nodes)
+                if not is_node(nodes[name]):
+                    raise NoNode(nodes[name])
+            run.data = {name: _as_number(nodes[name].data) for name in names}
+
+        def backward() -> None:
+            for line in run.code[len(names) :]:
+                exec(_compiled(line), nodes)
+            run.grads = {name: grad_of(nodes[name]) for name in names}
+
+        watch = self.watch()
+        run.failure, run.forward_calls = watch.run(forward), frozenset(watch.calls)
+        if run.failure and isinstance(run.failure.error, NoNode):
+            called = [code for code in watch.calls if code.co_name not in ("__init__", "__new__")]
+            where = place(called[0], called[0].co_firstlineno) if called else ""
+            run.failure = Failure(run.failure.error, where)
+        if self.has_backward and example.steps and not run.failure:
+            if self.seeds_by_hand:
+                run.code.append(f"{example.root}.grad = 1.0  # until backward() does this itself")
+            run.code.append(f"{example.root}.backward()")
+            watch = self.watch()
+            run.failure, run.backward_calls = watch.run(backward), frozenset(watch.calls)
+        if run.failure and isinstance(run.failure.error, Stopped | MemoryError):
+            raise Halted(run)
+        return run
+
+
+def is_node(thing: Any) -> bool:
+    return hasattr(thing, "data") and type(thing).__module__ != np.__name__
+
+
+def grad_of(node: Any) -> float:
+    """A node's grad, which may start as None, or be a node itself for higher derivatives."""
+    grad = getattr(node, "grad", None)
+    return 0.0 if grad is None else _as_number(grad.data if is_node(grad) else grad)
+
+
+def _as_number(thing: Any) -> float:
+    """A real number of any type as a float, and anything else as NaN."""
+    try:
+        thing = thing.item() if hasattr(thing, "item") else thing
+        return float(thing) if isinstance(thing, Number) else math.nan  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
+@lru_cache(maxsize=1000)
+def _compiled(line: str) -> CodeType:
+    return compile(line, EXAMPLE_FILE, "exec")

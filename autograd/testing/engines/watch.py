@@ -1,0 +1,137 @@
+"""Run a stranger's code quietly, see which functions it calls, and stop it if it runs away."""
+
+import builtins
+import io
+import linecache
+import os
+import sys
+import sysconfig
+import time
+import traceback
+import tracemalloc
+import warnings
+from collections import Counter
+from collections.abc import Callable, Collection
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from types import CodeType, FrameType
+from typing import Any, NoReturn
+
+EXAMPLE_FILE = "<gradwalk example>"
+_MOST_BYTES = 250_000_000
+_NOT_THEIRS = (
+    *(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")),
+    os.path.dirname(__file__) + os.sep,
+    EXAMPLE_FILE,
+    "<frozen ",
+)
+
+
+class Stopped(BaseException):
+    """Raised inside code that would not end. Like Ctrl-C, it gets past `except Exception`."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An exception, and the last line of the user's own that led to it, if there is one."""
+
+    error: BaseException
+    place: str
+
+    def __str__(self) -> str:
+        if isinstance(self.error, Stopped):
+            what = str(self.error)
+        elif isinstance(self.error, SystemExit):
+            what = "calls exit(), which would end the program"
+        else:
+            what = f"raises {type(self.error).__name__}: {self.error}".removesuffix(": ")
+        return f"{what.rstrip('.')}.\n{self.place}".rstrip()
+
+
+class Watch:
+    """Counts the lines of the user's own code that run, and lists the functions that they are in.
+
+    Code is the user's own if it is outside Python's libraries, or in one of `files`.
+    """
+
+    def __init__(self, files: Collection[str], most_lines: int) -> None:
+        self.lines = 0
+        self.calls: dict[CodeType, None] = {}  # in the order of their first call
+        self._files, self._most_lines = files, most_lines
+        self._may_measure = not tracemalloc.is_tracing()  # or it is in use by someone else
+        # Measuring memory is slow, so it begins only once the code has run for a while.
+        self._measure_from = time.monotonic() + 0.1
+
+    def run(self, action: Callable[[], object]) -> Failure | None:
+        """Call `action`, and return what went wrong, if anything."""
+        before = sys.gettrace(), builtins.input
+        sink = io.TextIOWrapper(io.BytesIO(), "utf-8", "replace")
+        try:
+            with redirect_stdout(sink), redirect_stderr(sink), warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                try:
+                    builtins.input = _refuse_input
+                    sys.settrace(self._on_call)
+                    action()
+                finally:
+                    sys.settrace(before[0])
+                    builtins.input = before[1]
+                    self._stop_measuring()
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            return Failure(error, self._place_of(error))
+        return None
+
+    def _is_theirs(self, code: CodeType) -> bool:
+        return code.co_filename in self._files or not code.co_filename.startswith(_NOT_THEIRS)
+
+    def _on_call(self, frame: FrameType, event: str, arg: Any) -> Any:
+        code = frame.f_code
+        if self._is_theirs(code):
+            self.calls[code] = None
+            return self._on_line
+        if code.co_name == "<module>":  # measuring would make a library's import very slow
+            self._stop_measuring()
+        return None
+
+    def _on_line(self, frame: FrameType, event: str, arg: Any) -> Any:
+        if event == "line":
+            self.lines += 1
+            if self.lines > self._most_lines:
+                raise Stopped(
+                    f"seems to loop for ever: it was stopped after {self._most_lines:,} lines"
+                )
+            if self._may_measure and time.monotonic() > self._measure_from:
+                tracemalloc.start()  # does nothing if it has started
+                if tracemalloc.get_traced_memory()[0] > _MOST_BYTES:
+                    raise Stopped(
+                        f"keeps taking memory, as in a loop that never ends: it was stopped at "
+                        f"{_MOST_BYTES // 10**6} MB"
+                    )
+        return self._on_line
+
+    def _stop_measuring(self) -> None:
+        if self._may_measure:
+            tracemalloc.stop()
+
+    def _place_of(self, error: BaseException) -> str:
+        frames = traceback.walk_tb(error.__traceback__)
+        places = [(frame.f_code, line) for frame, line in frames if self._is_theirs(frame.f_code)]
+        traceback.clear_frames(error.__traceback__)  # lets go of what a runaway loop piled up
+        if isinstance(error, RecursionError) and places:  # the call that repeats, not the last one
+            counts = Counter(places)
+            places = [min((p for p in counts if counts[p] > 2), key=lambda p: p[1], default=places[-1])]
+        return place(*places[-1]) if places else ""
+
+
+def place(code: CodeType, line: int) -> str:
+    """A line of the user's, as a traceback shows it."""
+    is_cell = "ipykernel" in code.co_filename or code.co_filename.startswith("<ipython")
+    file = "its cell" if is_cell else os.path.basename(code.co_filename)
+    text = linecache.getline(code.co_filename, line).strip()
+    return f"At line {line} of {file}, in {code.co_name}" + (f":  {text}" if text else ".")
+
+
+def _refuse_input(prompt: object = "") -> NoReturn:
+    raise Stopped("calls input(), and would wait for someone to type")

@@ -1,0 +1,218 @@
+"""A bug in a learner's words: the cause first, then the numbers that show it, then the remedy."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+
+from gradwalk.autograd.testing.engines.report import Finding, Kind
+from gradwalk.autograd.testing.engines.rules import Cause, Fault, Survey
+from gradwalk.autograd.testing.engines.runner import NoNode, Run, close
+
+_SORT = (
+    "List the nodes so that each comes once, after its inputs, and go through that list in reverse."
+)
+_TEXTS: dict[Cause, tuple[Kind, str]] = {
+    "value": ("wrong-value", "{who} computes the wrong value. At {point}, {form} {numbers}."),
+    "swapped": (
+        "wrong-value",
+        "{who} has its operands swapped. At {point}, {form} {numbers}.{reflection}",
+    ),
+    "mutates": (
+        "wrong-value",
+        "{who} changes its own operand. After {form}, {node}.data {numbers}. Leave the operands "
+        "as they are, and return a new node.",
+    ),
+    "no-seed": (
+        "no-seed",
+        "backward() never sets the root's grad to 1, so it has nothing to pass back. The "
+        "derivative of the root with respect to itself is 1: set `self.grad = 1.0` before any "
+        "rule runs, and after any zeroing.",
+    ),
+    "wrong-seed": (
+        "no-seed",
+        "backward() starts the root's grad at {root_grad}, not at 1, so every grad is multiplied "
+        "by that. Set `self.grad = 1.0` before any rule runs.",
+    ),
+    "dirty": (
+        "no-seed",
+        "A new node's grad does not start at 0, so {node}.grad {numbers}. Start every grad at 0, "
+        "and set only the root's to 1, in backward().",
+    ),
+    "slope": (
+        "wrong-rule",
+        "The rule of {who} is wrong. At {point}, the slope of {form} with respect to {node} "
+        "{numbers}.{pattern}",
+    ),
+    "forgets": (
+        "wrong-rule",
+        "The rule of {who} forgets the incoming gradient. It passes back its own slope alone, so "
+        "{node}.grad {numbers}. By the chain rule, multiply the slope by the result's grad, which "
+        "is {incoming} here.",
+    ),
+    "incoming": (
+        "wrong-rule",
+        "The rule of {who} is right only when the incoming gradient is 1. Here that is "
+        "{incoming}, and {node}.grad {numbers}. Pass back the slope times the result's grad.",
+    ),
+    "unreached": (
+        "wrong-order",
+        "The backward pass stops at {who}: it never goes on through the {side}operand, h, so "
+        "{node}.grad {numbers}. Record every operand among the result's children, so that it "
+        "gets its place in the topological order.",
+    ),
+    "overwrites": (
+        "overwrites",
+        "The backward step of {who} overwrites a grad: it has `=` where `+=` belongs. Here {node} "
+        "is used twice, and keeps only one of its two shares, so {node}.grad {numbers}.",
+    ),
+    "shares": (
+        "wrong-rule",
+        "The backward step of {who} goes wrong when its operand already has a grad. Here {node} "
+        "is used twice, and {node}.grad {numbers}. Add the new share with `+=`, and do no more.",
+    ),
+    "twice": (
+        "overwrites",
+        "The backward step of {who} loses a share when both operands are the same node, so "
+        "{node}.grad {numbers}. Add each operand's share in turn with `+=`. Both `=` and a set or "
+        "dict of the operands keep only one.",
+    ),
+    "order": (
+        "wrong-order",
+        "backward() does not follow a topological order{through}. {symptom}, so {node}.grad {numbers}. "
+        + _SORT,
+    ),
+    "twins": (
+        "wrong-order",
+        "backward() takes two nodes with equal data for the same node, and leaves one out of the "
+        "topological order, so {node}.grad {numbers}. Tell nodes apart by identity: look at "
+        "__eq__, __hash__ and what goes into the visited set.",
+    ),
+    "deep": (
+        "wrong-order",
+        "backward() is right on short chains, but loses the topological order on a long one: "
+        "{node}.grad {numbers}. " + _SORT,
+    ),
+}
+_NEVER_DEEPER = (
+    "backward() does not go through the nodes in reverse topological order: the gradient gets no "
+    "further than the root's own operands, so {node}.grad {numbers}. " + _SORT
+)
+_WRONG_TWICE = (
+    "The rule of {who} is wrong when both operands are the same node. At {point}, the slope "
+    "{numbers}. Add each operand's share in turn, as for two different nodes."
+)
+
+
+def finding(faults: list[Fault], survey: Survey) -> Finding:
+    """The finding for one bug."""
+    fault, forms = faults[0], [fault.form for fault in faults if fault.form]
+    run, form = fault.run, fault.form
+    op = form.op if form and len({form.op for form in forms}) == 1 else None
+    if fault.cause == "crash":
+        return Finding("crash", _crash(fault, op), op, "\n".join(run.code), run)
+    field = "data" if fault.is_forward else "grad"
+    node = (run.wrong_data() if fault.is_forward else run.wrong_grad()) or "x"
+    if fault.cause == "overwrites":
+        node = "xy"[fault.slot]
+    found = (run.data if fault.is_forward else run.grads).get(node, math.nan)
+    true = getattr(run.example.true[node], field)
+    kind, text = _TEXTS[fault.cause]
+    if fault.cause == "unreached" and not any(f.arity > fault.slot for f in survey.sound()):
+        text, op = text if fault.slot else _NEVER_DEEPER, None
+    if fault.cause == "twice" and not _is_one_share(run):
+        kind, text = "wrong-rule", _WRONG_TWICE
+    if fault.cause == "order" and not form and _keeps_one_share(run):
+        kind, text = "overwrites", _TEXTS["overwrites"][1].replace("{node} is", "a result is")
+    step = next((step for step in run.example.steps if step.name == node), run.example.steps[-1])
+    incoming = run.example.true.get("h")
+    message = text.format(
+        who=_listed([f"`{form.method}`" for form in forms]) or "`backward`",
+        form=f"`{step.form.template.format(*step.operands)}`",
+        node=node,
+        through=f" at `{form.method}`" if form and op else "",
+        point=", ".join(f"{name} = {_number(x)}" for name, x in run.example.leaves.items()),
+        numbers=f"should be {_number(true)}, but is {_number(found)}",
+        incoming=incoming is not None and _number(incoming.grad),
+        root_grad=_number(run.grads.get("out", 0.0)),
+        side=("left ", "right ")[fault.slot] if form and form.arity == 2 else "",
+        pattern=slope_pattern(fault, survey) if fault.cause == "slope" else "",
+        symptom=_symptom(run, found, true),
+        reflection=f" Python calls it for `{form}` with x as `self`, so `other` goes on the left."
+        if form and form.is_reflected
+        else "",
+    )
+    if fault.cause == "slope" and len(forms) > 1:
+        message += " Since every operation is wrong, look first at backward() itself."
+    shown = f"print({node}.{field})  # should be {_number(true)}"
+    lines = run.example.lines(survey.runner.name) if fault.is_forward else run.code
+    return Finding(kind, message, op, "\n".join([*lines, shown]), run)
+
+
+def slope_pattern(fault: Fault, survey: Survey) -> str:
+    """A sentence on what a wrong slope has in common at all points, if anything."""
+    assert fault.form
+    leaf = fault.run.wrong_grad() or "x"
+    runs = [run for run in survey.runs[fault.form] if run.grads]
+    pairs = [(run.grads[leaf], run.example.true[leaf].grad) for run in runs]
+    if all(found == 0 for found, _ in pairs):
+        return " It passes nothing back: see that the rule is attached to the result, and is run."
+    factor = max(pairs, key=lambda pair: abs(pair[1]))
+    ratio = factor[0] / factor[1]
+    if not close(ratio, 1) and all(close(found, ratio * true) for found, true in pairs):
+        if close(ratio, -1):
+            return " Its sign is wrong."
+        if len({true for _, true in pairs}) > 1:
+            return f" It is {ratio:.4g} times the right slope at every point tried."
+    if fault.form.arity == 2:
+        other = "y" if leaf == "x" else "x"
+        if all(close(run.grads[leaf], run.example.true[other].grad) for run in runs):
+            return f" That is the slope with respect to {other}."
+    return ""
+
+
+def _crash(fault: Fault, op: str | None) -> str:
+    run, failure = fault.run, fault.run.failure
+    assert failure
+    what = f"`{run.code[-1].partition(' = ')[2]}`" if not run.data else "backward()"
+    if run.data and op:
+        what += f" through `{fault.form}`"
+    if run.data and "'NoneType' object is not callable" in str(failure.error):
+        hint = "A rule is None. Was it called, as in `out._backward = rule()`, and not assigned?"
+        return f"{what} {replace(failure, place='')} {hint}\n{failure.place}"
+    if not isinstance(failure.error, NoNode):
+        return f"{what} {failure}"
+    if (result := failure.error.args[0]) is None:
+        return f"{what} returns None. Is its `return` missing?\n{failure.place}"
+    kind = type(result).__name__
+    return f"{what} returns a plain {kind}, which cuts the graph. Return a node.\n{failure.place}"
+
+
+def _is_one_share(run: Run) -> bool:
+    """For f(x, x): whether x got one of the two slopes alone."""
+    return any(close(run.grads["x"], slope or 0.0) for slope in run.example.true["out"].slopes)
+
+
+def _reused(run: Run) -> list[str]:
+    uses = Counter(name for step in run.example.steps for name in step.operands)
+    return [name for name, count in uses.items() if count > 1]
+
+
+def _keeps_one_share(run: Run) -> bool:
+    """Whether the one reused node ends with too little. In a wrong order, it ends with it all."""
+    reused = _reused(run)
+    return len(reused) == 1 and 0 < run.grads[reused[0]] < 0.99 * run.example.true[reused[0]].grad
+
+
+def _symptom(run: Run, found: float, true: float) -> str:
+    if not (reused := _reused(run)):
+        return "A node's turn comes before its grad is complete, or more than once"
+    habit = "more than once" if abs(found) > abs(true) else "before all of it has arrived"
+    return f"Here {reused[0]} is used twice, and passes its grad on {habit}"
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def _number(number: float) -> str:
+    return "not a real number" if math.isnan(number) else f"{number + 0:.6g}"
