@@ -208,7 +208,9 @@ self.grad = 1.0
 go(self)
 """
 TAPE = edit(
-    with_pass(CLOSURES, "self.grad = 1.0\nfor node in TAPE[::-1]:\n    node._backward()\nTAPE.clear()"),
+    with_pass(
+        CLOSURES, "self.grad = 1.0\nfor node in TAPE[::-1]:\n    node._backward()\nTAPE.clear()"
+    ),
     *("import math", "import math\nTAPE = []"),
     *("self._op = op", "TAPE.append(self)"),
 )
@@ -225,7 +227,12 @@ RIGHT = {
     ),
     "float32": closures("import math", "import math, numpy", "= data", "= numpy.float32(data)"),
     "arrays": slopes(
-        *("import math", "import numpy as math", "data, 0", "math.array(data, float), math.zeros(())")
+        *(
+            "import math",
+            "import numpy as math",
+            "data, 0",
+            "math.array(data, float), math.zeros(())",
+        )
     ),
     "grad starts as None": slopes(
         "data, 0", "data, None", "child.grad += slope", "child.grad = (child.grad or 0) + slope"

@@ -1,4 +1,4 @@
-"""Sort failed experiments into bugs. Each bug is a list of faults, whose first is the one to show."""
+"""Sort failed experiments into bugs. A bug is a list of faults, and its first is shown."""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -45,7 +45,9 @@ def check_engine(cls: Callable[[float], Any]) -> EngineReport:
             notes = (gap,) if gap else () if survey.faults else tuple(remarks(survey))
         except Halted as halt:
             has_worked = any(f.op != getattr(survey.trying, "op", "") for f in survey.runs)
-            survey.fail("crash", halt.run, survey.trying if has_worked or not halt.run.data else None)
+            survey.fail(
+                "crash", halt.run, survey.trying if has_worked or not halt.run.data else None
+            )
             notes = (gap := "The check stopped at the crash.",)
         findings = tuple(finding(faults, survey) for faults in bugs(survey))
     checked = tuple(dict.fromkeys(form.op for form in survey.runs))

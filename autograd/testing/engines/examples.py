@@ -50,7 +50,7 @@ def alone(form: Form, point: Point) -> Example:
 
 
 def followed(form: Form, point: Point, outer: Form, slot: int, other: str = "w") -> Example:
-    """One operation whose result is operand `slot` of `outer`. Any `other` operand may be reused."""
+    """One operation, whose result is operand `slot` of `outer`. `other` may be a reused leaf."""
     leaves = dict(zip("xy", point, strict=False))
     first = Step("h", form, list(leaves))
     operands = ["h" if i == slot else other for i in range(outer.arity)]

@@ -83,7 +83,7 @@ def _variants(name: str, *definitions: Function) -> Iterator[Form]:
 
 
 def _leaky(slope: float) -> Function:
-    return lambda x: x if x.data > 0 else slope * x
+    return lambda x: x * (1 if x.data > 0 else slope)
 
 
 def _gelu_by_tanh(x: Any) -> Any:
@@ -124,7 +124,7 @@ FORMS = (
     _method("softplus", ops.softplus),
     _method("silu", lambda x: x * ops.sigmoid(x)),
     *_variants("swish", lambda x: x * ops.sigmoid(x)),
-    *_variants("elu", lambda x: x if x.data > 0 else ops.expm1(x)),
+    *_variants("elu", lambda x: 1 * x if x.data > 0 else ops.expm1(x)),
     *_variants("gelu", lambda x: x * (1 + ops.erf(x / math.sqrt(2))) / 2, _gelu_by_tanh),
     *_variants("leaky_relu", *map(_leaky, (0.01, 0.02, 0.05, 0.1, 0.2, 0.3))),
 )

@@ -10,7 +10,8 @@ from gradwalk.autograd.testing.engines.forms import Form
 from gradwalk.autograd.testing.engines.rules import Survey
 from gradwalk.autograd.testing.engines.runner import Run, Runner
 
-Shape = Sequence[tuple[int, int]]  # for each step, the earlier steps that it takes; -1 is a new leaf
+# For each step, the two earlier steps that it takes. -1 stands for a new leaf.
+Shape = Sequence[tuple[int, ...]]
 _LEAVES = (2.0, 1.5, 0.75, 1.25, 0.625, 1.125, 0.875)
 _REPEATS = 24
 

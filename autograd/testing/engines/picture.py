@@ -1,1 +1,58 @@
-def picture_of(run, shows_grads): ...
+"""A finding's picture. It comes from our record of the run, as their graph may be broken."""
+
+import math
+from types import SimpleNamespace
+from typing import Any
+
+from gradwalk.autograd.show import Picture, draw
+from gradwalk.autograd.testing.engines.examples import alone
+from gradwalk.autograd.testing.engines.runner import Run, close
+
+
+def picture_of(run: Run) -> Picture:
+    """The example as it should be, with each of the engine's grads that differs."""
+    true = run.example.true
+    nodes: dict[str, Any] = {}
+    grads = {} if run.wrong_data() else _differing_grads(run)
+
+    def add(name: str, **made_from: Any) -> None:
+        grad = grads.get(name, true[name].grad)
+        nodes[name] = SimpleNamespace(label=name, data=true[name].data, grad=grad, **made_from)
+
+    for name in run.example.leaves:
+        add(name, _children=())
+    for name, form, operands in run.example.steps:
+        op, inputs = true[name].op, [nodes[operand] for operand in operands]
+        if op and op.name == form.op:  # `draw` knows it, and can also show a plain number in it
+            others = iter(inputs)
+            inputs = [x.data if x.is_constant else next(others) for x in true[name].inputs]
+            add(name, _children=inputs, _op=form.op)
+        else:
+            slope = alone(form, (inputs[0].data,)).true["x"].grad
+            add(name, _children=inputs, _op=form.op, _local_grads=[slope])
+    picture = draw(nodes[run.example.root], level="value")
+    picture.attr(label=_caption(run))  # in place of `draw`'s guesses at the cause
+    return picture
+
+
+def _differing_grads(run: Run) -> dict[str, float]:
+    example = run.example
+    inner = [run.grads.get(step.name) for step in example.steps]
+    frees_inner_grads = not any(inner) and any(run.grads.get(leaf) for leaf in example.leaves)
+    return {
+        name: grad
+        for name, grad in run.grads.items()
+        if not close(grad, example.true[name].grad)
+        and (name in example.leaves or not frees_inner_grads)
+    }
+
+
+def _caption(run: Run) -> str:
+    if name := run.wrong_data():
+        found = "no real number" if math.isnan(run.data[name]) else f"{run.data[name]:.6g}"
+        return f"These are the right numbers. Your engine gives {found} for {name}."
+    if run.failure:
+        return "These are the right numbers. Your engine crashes on the way."
+    if not any(run.grads.values()):
+        return "After backward(), every .grad is still 0."
+    return "∇ is the right gradient, and .grad is your engine's."

@@ -67,4 +67,4 @@ def _long_chain(runner: Runner) -> Iterator[str]:
 
     failure = runner.watch().run(chain)
     if failure and isinstance(failure.error, RecursionError):
-        yield f"A chain of {_DEPTH:,} operations, such as a long sum, hits Python's recursion limit."
+        yield f"A chain of {_DEPTH:,} operations, as in a long sum, hits Python's recursion limit."

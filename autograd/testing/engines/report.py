@@ -26,7 +26,7 @@ class Finding:
 
     def picture(self) -> Picture:
         """The graph that `code` builds, with the engine's own numbers."""
-        return picture_of(self._run, shows_grads=self.kind != "wrong-value")
+        return picture_of(self._run)
 
     def __repr__(self) -> str:
         cause, *place = self.message.splitlines()
@@ -77,7 +77,9 @@ class EngineReport:
     def _footnotes(self) -> list[str]:
         lines = [f"Operations found: {', '.join(self.checked)}."] * bool(self.checked)
         if self.missing:
-            lines.append(f"Missing, which is no fault: {', '.join(f'`{x}`' for x in self.missing)}.")
+            lines.append(
+                f"Missing, which is no fault: {', '.join(f'`{x}`' for x in self.missing)}."
+            )
         return lines + [f"Remark: {remark}" for remark in self.remarks]
 
 

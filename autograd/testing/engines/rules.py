@@ -11,14 +11,16 @@ from gradwalk.autograd.testing.engines.examples import Example, Step, alone, fol
 from gradwalk.autograd.testing.engines.forms import FORMS, Form
 from gradwalk.autograd.testing.engines.runner import Halted, NoNode, Run, Runner, close
 
-Cause = Literal[
+# fmt: off
+Cause = Literal[  # wording.py says what each means
     "crash",
-    *("value", "swapped", "mutates"),
-    *("no-seed", "wrong-seed", "dirty"),
-    *("slope", "forgets", "incoming", "unreached"),
-    *("overwrites", "shares", "twice"),
-    *("order", "twins", "deep"),
+    "value", "swapped", "mutates",
+    "no-seed", "wrong-seed", "dirty",
+    "slope", "forgets", "incoming", "unreached",
+    "overwrites", "shares", "twice",
+    "order", "twins", "deep",
 ]
+# fmt: on
 _REFUSALS = (TypeError, AttributeError, AssertionError, ValueError, NoNode)
 
 
@@ -222,7 +224,9 @@ def check_sharing(survey: Survey) -> None:
     joins = [f for f in sound if f.arity == 2 and f.op in ("add", "mul", "sub")]
     # The join must not be what loses a share, so take one that can join itself, if there is one.
     join = min(joins, key=lambda f: any(_lost_shares(survey, f, f, True)), default=None)
-    hopeless = {f.form for f in survey.faults if f.is_forward or f.cause in ("crash", "unreached", "order")}
+    hopeless = {
+        f.form for f in survey.faults if f.is_forward or f.cause in ("crash", "unreached", "order")
+    }
     for form in (form for form in survey.runs if form not in hopeless):
         survey.trying = form
         if join and (fault := next(_lost_shares(survey, form, join, form in sound), None)):

@@ -15,8 +15,6 @@ import numpy as np
 from gradwalk.autograd.testing.engines.examples import Example
 from gradwalk.autograd.testing.engines.watch import EXAMPLE_FILE, Failure, Stopped, Watch, place
 
-_MOST_LINES = 500_000  # micrograd needs about 100 for an example
-
 
 @dataclass
 class Run:
@@ -73,14 +71,16 @@ class Runner:
         self.seeds_by_hand = False  # for an engine that does not, so that its other bugs show
         modules = (sys.modules.get(base.__module__) for base in getattr(cls, "__mro__", ()))
         self._files = {getattr(module, "__file__", "") for module in modules}
+        self._met: set[CodeType] = set()
         self._random = random.Random(0)
 
     def watch(self) -> Watch:
-        return Watch(self._files, _MOST_LINES)
+        return Watch(self._files, self._met)
 
     def run(self, example: Example, *, spares: list[Any] | None = None) -> Run:
         """Both passes. Unused nodes are made in between, and kept, if there is a list for them."""
-        run, nodes = Run(example, example.lines(self.name)), {self.name: self.cls}
+        run = Run(example, example.lines(self.name))
+        nodes: dict[str, Any] = {self.name: self.cls}
         names = [*example.leaves, *(step.name for step in example.steps)]
 
         def forward() -> None:

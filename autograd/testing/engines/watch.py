@@ -18,6 +18,7 @@ from types import CodeType, FrameType
 from typing import Any, NoReturn
 
 EXAMPLE_FILE = "<gradwalk example>"
+_MOST_LINES = 500_000  # micrograd needs about 100 for an example
 _MOST_BYTES = 250_000_000
 _NOT_THEIRS = (
     *(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")),
@@ -54,16 +55,17 @@ class Watch:
     Code is the user's own if it is outside Python's libraries, or in one of `files`.
     """
 
-    def __init__(self, files: Collection[str], most_lines: int) -> None:
+    def __init__(self, files: Collection[str], met: set[CodeType] | None = None) -> None:
         self.lines = 0
         self.calls: dict[CodeType, None] = {}  # in the order of their first call
-        self._files, self._most_lines = files, most_lines
+        self._files = files
+        self._met = set() if met is None else met  # functions that earlier watches have seen
         self._may_measure = not tracemalloc.is_tracing()  # or it is in use by someone else
         # Measuring memory is slow, so it begins only once the code has run for a while.
         self._measure_from = time.monotonic() + 0.1
 
-    def run(self, action: Callable[[], object]) -> Failure | None:
-        """Call `action`, and return what went wrong, if anything."""
+    def run(self, action: Callable[[], object], *, counts: bool = True) -> Failure | None:
+        """Call `action`, and return what went wrong. It is stopped only if this `counts`."""
         before = sys.gettrace(), builtins.input
         sink = io.TextIOWrapper(io.BytesIO(), "utf-8", "replace")
         try:
@@ -71,12 +73,13 @@ class Watch:
                 warnings.simplefilter("ignore")
                 try:
                     builtins.input = _refuse_input
-                    sys.settrace(self._on_call)
+                    sys.settrace(self._on_call if counts else before[0])
                     action()
                 finally:
                     sys.settrace(before[0])
                     builtins.input = before[1]
-                    self._stop_measuring()
+                    if self._may_measure:
+                        tracemalloc.stop()
         except KeyboardInterrupt:
             raise
         except BaseException as error:
@@ -90,18 +93,17 @@ class Watch:
         code = frame.f_code
         if self._is_theirs(code):
             self.calls[code] = None
+            # `while True: pass` never gets to a new line, so a first call is followed more closely.
+            frame.f_trace_opcodes = code not in self._met
+            self._met.add(code)
             return self._on_line
-        if code.co_name == "<module>":  # measuring would make a library's import very slow
-            self._stop_measuring()
         return None
 
     def _on_line(self, frame: FrameType, event: str, arg: Any) -> Any:
-        if event == "line":
+        if event in ("line", "opcode"):
             self.lines += 1
-            if self.lines > self._most_lines:
-                raise Stopped(
-                    f"seems to loop for ever: it was stopped after {self._most_lines:,} lines"
-                )
+            if self.lines > _MOST_LINES:
+                raise Stopped(f"seems to loop for ever: it was stopped after {_MOST_LINES:,} steps")
             if self._may_measure and time.monotonic() > self._measure_from:
                 tracemalloc.start()  # does nothing if it has started
                 if tracemalloc.get_traced_memory()[0] > _MOST_BYTES:
@@ -111,17 +113,15 @@ class Watch:
                     )
         return self._on_line
 
-    def _stop_measuring(self) -> None:
-        if self._may_measure:
-            tracemalloc.stop()
-
     def _place_of(self, error: BaseException) -> str:
         frames = traceback.walk_tb(error.__traceback__)
         places = [(frame.f_code, line) for frame, line in frames if self._is_theirs(frame.f_code)]
         traceback.clear_frames(error.__traceback__)  # lets go of what a runaway loop piled up
         if isinstance(error, RecursionError) and places:  # the call that repeats, not the last one
             counts = Counter(places)
-            places = [min((p for p in counts if counts[p] > 2), key=lambda p: p[1], default=places[-1])]
+            places = [
+                min((p for p in counts if counts[p] > 2), key=lambda p: p[1], default=places[-1])
+            ]
         return place(*places[-1]) if places else ""
 
 

@@ -78,8 +78,8 @@ _TEXTS: dict[Cause, tuple[Kind, str]] = {
     ),
     "order": (
         "wrong-order",
-        "backward() does not follow a topological order{through}. {symptom}, so {node}.grad {numbers}. "
-        + _SORT,
+        "backward() does not follow a topological order{through}. {symptom}, so {node}.grad "
+        "{numbers}. " + _SORT,
     ),
     "twins": (
         "wrong-order",

@@ -1,0 +1,149 @@
+import builtins
+import re
+import sys
+
+import pytest
+from cases import engines
+from cases.engines import CLOSURES, closures, load, names_rightly, with_pass
+
+from gradwalk.autograd import Value, no_grad
+from gradwalk.autograd.testing import assert_engine, check_engine
+
+RIGHT, FAULTY = engines.RIGHT, engines.FAULTY
+
+
+@pytest.fixture
+def engine(tmp_path):
+    return lambda source: load(source, tmp_path / "mine.py")
+
+
+@pytest.mark.parametrize("name", RIGHT)
+def test_a_right_engine_passes_in_silence(name, engine, capsys):
+    report = check_engine(engine(RIGHT[name]))
+    assert (report.verdict, report.findings) == ("pass", ())
+    assert capsys.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("name", FAULTY)
+def test_each_bug_gets_one_finding_whose_code_shows_it(name, engine):
+    source, *expected = FAULTY[name]
+    report = check_engine(engine(source))
+    assert report.verdict == "fail"
+    assert names_rightly(report, expected), report
+    for finding in report.findings:
+        assert finding.picture().source.count("label=<") >= finding.code.count("Value(")
+        printed = []
+        names = {"Value": engine(source), "print": printed.append}
+        try:
+            exec(finding.code, names)
+        except (Exception, SystemExit):
+            assert finding.kind in ("crash", "no-seed")  # a root's grad may stay None
+        else:
+            if finding.kind == "crash":
+                assert not hasattr(names["out"], "data")
+            else:
+                right = float(finding.code.split("should be ")[1])
+                assert printed[0] != pytest.approx(right, rel=1e-5)
+
+
+@pytest.mark.parametrize("name", ["= in pow", "tanh forgets", "breadth first", "rsub swapped"])
+def test_the_code_gives_the_promised_number_on_a_right_engine(name, engine):
+    (finding,) = check_engine(engine(FAULTY[name][0])).findings
+    printed = []
+    exec(finding.code, {"Value": engine(CLOSURES), "print": printed.append})
+    assert printed == [pytest.approx(float(finding.code.split("should be ")[1]), rel=1e-5)]
+
+
+def test_micrograd_passes_with_remarks_on_its_limits():
+    report = check_engine(pytest.importorskip("micrograd.engine").Value)
+    assert report.verdict == "pass"
+    assert {"x ** y", "3 ** x", "x.tanh()"} <= set(report.missing)
+    assert re.search("second backward.*recursion limit", " ".join(report.remarks))
+
+
+def test_our_own_engine_has_everything_even_inside_no_grad():
+    with no_grad():
+        report = check_engine(Value)
+    assert (report.verdict, report.missing, report.remarks) == ("pass", (), ())
+
+
+def test_each_missing_operand_order_is_listed(engine):
+    report = check_engine(engine(closures("def __rmul__", "def unused")))
+    assert [finding.op for finding in report.findings] == ["div"]  # 3 / x is built on 3 * x
+    assert report.missing == ("3 * x", "x ** y", "3 ** x", "x.log()")
+
+
+def test_following_every_path_is_only_a_remark(engine):
+    assert "every path" in check_engine(engine(RIGHT["every path"])).remarks[0]
+
+
+def test_a_kink_without_a_slope_is_only_a_remark(engine):
+    report = check_engine(engine(closures("(self.data > 0)", "out.data / self.data")))
+    assert report.verdict == "pass"
+    assert "kink at 0" in report.remarks[-1]
+
+
+def test_a_wrong_rule_comes_with_the_point_and_the_right_slope(engine):
+    (finding,) = check_engine(engine(closures("(n - 1)", "n"))).findings
+    assert (
+        "At x = 2, the slope of `x ** 3` with respect to x should be 12, but is 24"
+        in finding.message
+    )
+
+
+def test_an_engine_without_backward_has_only_its_values_checked(engine):
+    early = closures("def backward", "def later")
+    report = check_engine(engine(early))
+    assert (report.verdict, report.missing[0]) == ("inconclusive", "x.backward()")
+    wrong = engines.edit(early, *engines.SWAPPED)
+    assert [finding.kind for finding in check_engine(engine(wrong)).findings] == ["wrong-value"]
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("while True: pass", "loop for ever"),
+        ("while True:\n    try: pass\n    except Exception: pass", "loop for ever"),
+        ("heap = []\nwhile True: heap.append(bytes(10**7))", "memory"),
+        ("input('go on?')", "input()"),
+    ],
+)
+def test_a_pass_that_would_never_end_is_stopped(body, words, engine):
+    before = sys.gettrace(), builtins.input, sys.stdout
+    (finding,) = check_engine(engine(with_pass(CLOSURES, body))).findings
+    assert (finding.kind, finding.op) == ("crash", None)
+    assert words in finding.message
+    assert "of mine.py, in backward" in finding.message
+    assert (sys.gettrace(), builtins.input, sys.stdout) == before
+
+
+def test_ctrl_c_is_not_taken_for_a_crash(engine):
+    with pytest.raises(KeyboardInterrupt):
+        check_engine(engine(with_pass(CLOSURES, "raise KeyboardInterrupt")))
+
+
+@pytest.mark.parametrize("thing", [Value(2), float, dict, "Value"])
+def test_what_is_no_engine_is_refused(thing):
+    with pytest.raises(TypeError, match="An engine is a class"):
+        check_engine(thing)
+
+
+def test_assert_engine_raises_the_report(engine):
+    assert_engine(engine(CLOSURES))
+    with pytest.raises(AssertionError, match="`=` where `\\+=` belongs"):
+        assert_engine(engine(closures(*engines.OVERWRITES)))
+
+
+def test_the_picture_marks_the_wrong_grad_of_a_graph_that_cannot_be_read(engine):
+    source = closures(*engines.OVERWRITES, "_prev", "parents")
+    report = check_engine(engine(source))
+    picture = report.findings[0].picture().source
+    assert ".grad = 3" in picture
+    assert "should be 4" in picture
+    assert report._repr_html_().count("<img") == 1
+
+
+def test_a_crash_and_its_line_stay_text_in_a_notebook(engine):
+    page = check_engine(engine(with_pass(CLOSURES, "raise ValueError('<b>no</b>')")))._repr_html_()
+    assert "&lt;b&gt;no" in page
+    assert "<b>no" not in page
