@@ -49,7 +49,7 @@ def _have_one_source(faults: list[Fault], survey: Survey) -> bool:
     innocent = [
         form
         for form in survey.runs
-        if form.op not in faulty and form.arity > slot and not survey.is_composite(form)
+        if form.op not in faulty and survey.takes_part(form, slot) and not survey.is_composite(form)
     ]
     if first.cause == "slope":
         patterns = {slope_pattern(fault, survey) for fault in faults}

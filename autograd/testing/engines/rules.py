@@ -58,6 +58,10 @@ class Survey:
     def is_composite(self, form: Form) -> bool:
         return any(base.op != form.op for base in self.bases[form])
 
+    def takes_part(self, form: Form, slot: int) -> bool:
+        """Whether the backward pass has to go through this form, to an operand in that place."""
+        return form.arity > slot and not self.runs[form][0].returns_operand
+
     def fail(self, cause: Cause, run: Run, form: Form | None = None, slot: int = 0) -> None:
         cause = "crash" if run.failure else "value" if run.wrong_data() else cause
         self.faults.append(Fault(cause, run, form, slot))
@@ -169,7 +173,11 @@ def check_seed(survey: Survey, first_grad: float) -> bool:
             survey.fail("dirty", run)
             return False
         if seed != 1 and all(close(run.grads[x], seed * true[x].grad) for x in run.example.leaves):
-            survey.fail("wrong-seed" if seed else "no-seed", run)
+            if seed:
+                survey.fail("wrong-seed", run)
+            else:  # a root's grad need not be kept, but that of a root that is a leaf has to be
+                is_seeded = runner.run(Example({"x": 2.0})).grads.get("x") == 1
+                survey.fail("unreached" if is_seeded else "no-seed", run)
             return False
     return True
 

@@ -25,6 +25,7 @@ class Run:
     data: dict[str, float] = field(default_factory=dict)  # empty if the forward pass failed
     grads: dict[str, float] = field(default_factory=dict)  # empty if either pass did
     failure: Failure | None = None
+    returns_operand: bool = False  # as a relu may, which then takes no part in the pass
     forward_calls: frozenset[CodeType] = frozenset()
     backward_calls: frozenset[CodeType] = frozenset()
 
@@ -90,6 +91,7 @@ class Runner:
                 exec(_compiled(line), nodes)
                 if not is_node(nodes[name]):
                     raise NoNode(nodes[name])
+            run.returns_operand = nodes[example.root] is nodes.get("x")
             run.data = {name: _as_number(nodes[name].data) for name in names}
 
         def backward() -> None:
@@ -103,7 +105,7 @@ class Runner:
             called = [code for code in watch.calls if code.co_name not in ("__init__", "__new__")]
             where = place(called[0], called[0].co_firstlineno) if called else ""
             run.failure = Failure(run.failure.error, where)
-        if self.has_backward and example.steps and not run.failure:
+        if self.has_backward and not run.failure:
             if self.seeds_by_hand:
                 run.code.append(f"{example.root}.grad = 1.0  # until backward() does this itself")
             run.code.append(f"{example.root}.backward()")

@@ -94,8 +94,8 @@ _TEXTS: dict[Cause, tuple[Kind, str]] = {
     ),
 }
 _NEVER_DEEPER = (
-    "backward() does not go through the nodes in reverse topological order: the gradient gets no "
-    "further than the root's own operands, so {node}.grad {numbers}. " + _SORT
+    "backward() does not go through the nodes in reverse topological order: the gradient stops "
+    "before it reaches the leaves, so {node}.grad {numbers}. " + _SORT
 )
 _WRONG_TWICE = (
     "The rule of {who} is wrong when both operands are the same node. At {point}, the slope "
@@ -117,8 +117,11 @@ def finding(faults: list[Fault], survey: Survey) -> Finding:
     found = (run.data if fault.is_forward else run.grads).get(node, math.nan)
     true = getattr(run.example.true[node], field)
     kind, text = _TEXTS[fault.cause]
-    if fault.cause == "unreached" and not any(f.arity > fault.slot for f in survey.sound()):
+    others_work = form and any(survey.takes_part(f, fault.slot) for f in survey.sound())
+    if fault.cause == "unreached" and not others_work:
         text, op = text if fault.slot else _NEVER_DEEPER, None
+    if fault.cause == "shares" and not others_work and op is None:  # a leaf gets several turns
+        kind, text = _TEXTS["order"]
     if fault.cause == "twice" and not _is_one_share(run):
         kind, text = "wrong-rule", _WRONG_TWICE
     if fault.cause == "order" and not form and _keeps_one_share(run):

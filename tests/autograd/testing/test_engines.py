@@ -3,13 +3,13 @@ import re
 import sys
 
 import pytest
-from cases import engines
+from cases import engines, more_engines
 from cases.engines import CLOSURES, closures, load, names_rightly, with_pass
 
 from gradwalk.autograd import Value, no_grad
 from gradwalk.autograd.testing import assert_engine, check_engine
 
-RIGHT, FAULTY = engines.RIGHT, engines.FAULTY
+RIGHT, FAULTY = engines.RIGHT | more_engines.RIGHT, engines.FAULTY | more_engines.FAULTY
 
 
 @pytest.fixture
@@ -32,6 +32,8 @@ def test_each_bug_gets_one_finding_whose_code_shows_it(name, engine):
     assert names_rightly(report, expected), report
     for finding in report.findings:
         assert finding.picture().source.count("label=<") >= finding.code.count("Value(")
+        if "loop for ever" in finding.message:
+            continue
         printed = []
         names = {"Value": engine(source), "print": printed.append}
         try:
@@ -40,7 +42,7 @@ def test_each_bug_gets_one_finding_whose_code_shows_it(name, engine):
             assert finding.kind in ("crash", "no-seed")  # a root's grad may stay None
         else:
             if finding.kind == "crash":
-                assert not hasattr(names["out"], "data")
+                assert type(names["out"]) is not names["Value"]
             else:
                 right = float(finding.code.split("should be ")[1])
                 assert printed[0] != pytest.approx(right, rel=1e-5)
