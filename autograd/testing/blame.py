@@ -11,7 +11,7 @@ import numpy as np
 from gradwalk.autograd.core import Op
 from gradwalk.autograd.engine import Constant, Value, topological_order
 from gradwalk.autograd.testing.curve import Curve
-from gradwalk.autograd.testing.layout import flat
+from gradwalk.autograd.testing.nested import flat
 from gradwalk.autograd.testing.report import Report
 from gradwalk.autograd.testing.subject import PlainSubject
 from gradwalk.autograd.testing.verdict import Row, judge

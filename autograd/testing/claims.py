@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gradwalk.autograd.testing.layout import Part, floats, listed, shape_of
+from gradwalk.autograd.testing.layout import Part
+from gradwalk.autograd.testing.nested import floats, listed, shape_of
 
 Shape = tuple[int, ...]
 
@@ -57,9 +58,9 @@ def _block(claim: Any, part: Part, out: Shape) -> Any:
             f"have shape {wanted}, but gradient returned {_outline(claim)}. "
             "Put the output's axes first, and then the input's."
         )
-    count = "" if found is None else f" and {math.prod(found)} slopes"
+    count = "" if found is None else f" ({math.prod(found)} slopes)"
     raise ValueError(
-        f"{part.name} has shape {part.shape} and {part.size} inputs, but gradient returned "
+        f"{part.name} has shape {part.shape} ({part.size} inputs), but gradient returned "
         f"{_outline(claim)}{count} for it. Return one slope per input, in the same shape."
     )
 

@@ -11,7 +11,7 @@ import numpy as np
 from gradwalk.autograd.core import no_grad
 from gradwalk.autograd.testing.curve import Curve
 from gradwalk.autograd.testing.estimate import Estimate
-from gradwalk.autograd.testing.layout import indices
+from gradwalk.autograd.testing.nested import indices
 from gradwalk.autograd.testing.report import Report
 from gradwalk.autograd.testing.subject import Subject
 from gradwalk.autograd.testing.verdict import FEW, UNMOVED, Judge, Row

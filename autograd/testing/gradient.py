@@ -10,7 +10,8 @@ from gradwalk.autograd.core import EAGER, using
 from gradwalk.autograd.testing import libraries
 from gradwalk.autograd.testing.compare import compare
 from gradwalk.autograd.testing.kinks import settling_kinks
-from gradwalk.autograd.testing.layout import Function, Layout, listed, signature_of
+from gradwalk.autograd.testing.layout import Function, Layout, signature_of
+from gradwalk.autograd.testing.nested import listed
 from gradwalk.autograd.testing.own import check_own, reads_no_leaf
 from gradwalk.autograd.testing.report import Report, name_of, unread
 from gradwalk.autograd.testing.subject import PlainSubject

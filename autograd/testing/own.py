@@ -10,7 +10,7 @@ from gradwalk.autograd.core import undefined_gradient
 from gradwalk.autograd.engine import Value, chain_rule, make_node, topological_order
 from gradwalk.autograd.testing import blame
 from gradwalk.autograd.testing.compare import Inputs, compare
-from gradwalk.autograd.testing.layout import flat, floats
+from gradwalk.autograd.testing.nested import flat, floats
 from gradwalk.autograd.testing.report import Report
 from gradwalk.autograd.testing.subject import PlainSubject
 

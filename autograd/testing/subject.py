@@ -10,7 +10,8 @@ import numpy as np
 
 from gradwalk.autograd.engine import Value
 from gradwalk.autograd.testing.claims import read_claims
-from gradwalk.autograd.testing.layout import Function, Layout, Part, flat, floats, listed, shape_of
+from gradwalk.autograd.testing.layout import Function, Layout, Part
+from gradwalk.autograd.testing.nested import flat, floats, listed, shape_of
 
 
 class Subject:

@@ -3,11 +3,12 @@
 import sys
 from typing import Any
 
-from gradwalk.autograd.testing.layout import Function, tips
+from gradwalk.autograd.testing.layout import Function
 from gradwalk.autograd.testing.libraries.backward import check
 from gradwalk.autograd.testing.libraries.library import Library
 from gradwalk.autograd.testing.libraries.with_jax import Jax
 from gradwalk.autograd.testing.libraries.with_torch import Torch
+from gradwalk.autograd.testing.nested import tips
 from gradwalk.autograd.testing.subject import PlainSubject
 
 

@@ -7,14 +7,16 @@ as its *twin*. If the twin's gradient is the same but for rounding, it is judged
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gradwalk.autograd.testing.compare import Inputs, compare
 from gradwalk.autograd.testing.kinks import settling_kinks
-from gradwalk.autograd.testing.layout import Function, Layout, flat, floats, tips
+from gradwalk.autograd.testing.layout import Function, Layout
 from gradwalk.autograd.testing.libraries.library import Library, TensorSubject
+from gradwalk.autograd.testing.nested import flat, floats, tips
 from gradwalk.autograd.testing.report import Report, name_of, unread
 from gradwalk.autograd.testing.verdict import PRECISION
 
@@ -99,7 +101,7 @@ def _check_backward(subject: TensorSubject, only: Inputs) -> Report:
         if np.allclose(scaled, usual, 1e-7, 0, equal_nan=True):
             continue
         if report.verdict != "fail":
-            other = _judged(subject, lambda factor=factor: claims(factor), only)  # type: ignore[misc]
+            other = _judged(subject, partial(claims, factor), only)
             report = other if report or other.verdict == "fail" else report
         if report.verdict == "fail":
             is_ignored = np.array_equal(scaled * factor, usual)

@@ -7,7 +7,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gradwalk.autograd.testing.layout import Function, Layout, Part, floats, tips
+from gradwalk.autograd.testing.layout import Function, Layout, Part
+from gradwalk.autograd.testing.nested import floats, tips
 from gradwalk.autograd.testing.subject import Subject
 
 # From an incoming gradient for each tensor in a result to one for each input, or None for none.

@@ -93,8 +93,13 @@ class Torch:
                 source.data, source.requires_grad, source.grad = state
 
     def forward(self, run: Function, tensors: Sequence[Any], is_lent: bool) -> Any:
+        if is_lent:
+            return run(*tensors)
         # f may edit an argument in place, which PyTorch forbids on a leaf.
-        return run(*tensors if is_lent else [x.requires_grad_().clone() for x in tensors])
+        copies = [x.requires_grad_().clone() for x in tensors]
+        for copy in copies:
+            copy.retain_grad()  # a gradient function may call `backward` and read `.grad`
+        return run(*copies)
 
     def pullback(
         self, run: Function, tensors: Sequence[Any], is_lent: bool

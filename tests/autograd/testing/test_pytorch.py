@@ -202,6 +202,14 @@ def test_a_gradient_function_gets_tensors_and_is_what_is_checked():
     assert not check_gradient(lambda x: x.sin().sum(), normal(3), lambda x: 1.001 * x.cos())
 
 
+def test_a_gradient_function_may_call_backward():
+    def gradient(x):
+        x.sin().sum().backward()
+        return x.grad
+
+    assert_gradient(lambda x: x.sin().sum(), normal(2), gradient)
+
+
 @pytest.mark.parametrize(
     ("f", "at", "words"),
     [
