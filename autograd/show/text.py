@@ -17,6 +17,12 @@ _LOW = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 # What XML cannot hold, and what would break the line or reverse the numbers that follow on it.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _SLOT = re.compile(r"\$(out|\d+)")
+_RIGHT_TO_LEFT = ("R", "AL", "AN")
+# An isolate lays its text out by itself. The mark tells Graphviz that the line goes on as before.
+_OPEN, _CLOSE = "\N{FIRST STRONG ISOLATE}", "\N{POP DIRECTIONAL ISOLATE}\N{LEFT-TO-RIGHT MARK}"
+_BRACKETED = re.compile(r"\([^()]*\)|\[[^][]*\]")
+_SUM = re.compile(r"(?<!\de)[-−+]")  # but not the sign in 1e−7
+_PRODUCT = re.compile(r"[*×·/÷^@%²³ ]|\de")
 
 
 class _Unknown(float):
@@ -77,14 +83,19 @@ def subscript(index: int) -> str:
 
 
 def printable(label: object) -> str:
-    """A user's text on one line, with control characters spelled out as escapes."""
+    """A user's text on one line, with control characters spelled out as escapes.
+
+    Right-to-left text is isolated, so that it and the formula around it each keep their order.
+    """
     text = str(label)
+    if text.startswith(_OPEN) and text.endswith(_CLOSE):
+        text = text.removeprefix(_OPEN).removesuffix(_CLOSE)
     if len(text) > _LONGEST_LABEL:
         text = text[:_LONGEST_LABEL] + "…"
     if not text.isprintable():
         text = _CONTROL.sub(_escape, text)
-    if not text.isascii() and any(unicodedata.bidirectional(c) in ("R", "AL") for c in text):
-        text += "\N{LEFT-TO-RIGHT MARK}"  # or the number after a Persian name would jump before it
+    if not text.isascii() and any(unicodedata.bidirectional(c) in _RIGHT_TO_LEFT for c in text):
+        return _OPEN + text + _CLOSE
     return text
 
 
@@ -157,8 +168,19 @@ def _is_square_or_cube(power: Value) -> bool:
 
 
 def derivative(top: Value, bottom: Value) -> str:
-    """Such as ∂L/∂w. The name of a product goes in brackets."""
-    return "/".join(f"∂({x.label})" if "×" in x.label else f"∂{x.label}" for x in (top, bottom))
+    """Such as ∂L/∂w. A name that is itself a formula goes in brackets."""
+    names = (f"({x.label})" if _looseness(x.label) else x.label for x in (top, bottom))
+    return "/".join(f"∂{name}" for name in names)
+
+
+def _looseness(text: str) -> int:
+    """2 for a text that reads as a sum, 1 for a product or a power, and 0 for a single name."""
+    if text.isalnum() and text.isascii() and not text[0].isdigit():
+        return 0
+    while _BRACKETED.search(text):
+        text = _BRACKETED.sub("_", text)
+    text = re.sub("⁽.*?⁾", "", text)  # a layer's number, which is no power
+    return 2 if _SUM.search(text) else 1 if _PRODUCT.search(text) else 0
 
 
 def equation(*sides: str) -> str:
@@ -179,6 +201,11 @@ def _fill(template: str, node: Value, read: Reading) -> str:
         text = read(node if slot[1] == "out" else node.inputs[int(slot[1]) - 1])
         before, after = template[: slot.start()].rstrip()[-1:], template[slot.end() :][:1]
         alone = before in ("", "(", ",", "|") and after in ("", ")", ",", "|")
-        return f"({text})" if text.startswith("−") and not alone else text
+        if before in ("^", "/", "√") or after in ("^", "²", "³"):
+            allowed = 0
+        else:
+            is_added = before in ("", "(", "+") and after in ("", ")", "+", "−", " ")
+            allowed = 2 if is_added and not text.startswith(("−", "-")) else 1
+        return text if alone or _looseness(text) <= allowed else f"({text})"
 
     return _SLOT.sub(replace, template)

@@ -159,7 +159,7 @@ def test_labels_stay_text(either_graphviz):
     values = [Value(2, label) for label in AWKWARD_LABELS]
     for value in values:
         value.group = (value.label,)
-    shown = [box[0].replace("\u200e", "") for box in boxes(drawn(ag.total(values)))]
+    shown = [re.sub("[\u200e\u2068\u2069]", "", box[0]) for box in boxes(drawn(ag.total(values)))]
     assert set(shown) >= {f"{label} = 2" for label in AWKWARD_LABELS}
 
 
@@ -323,4 +323,4 @@ def test_a_label_cannot_break_or_reverse_the_number_after_it(control):
 
 
 def test_a_line_with_a_persian_label_runs_left_to_right():
-    assert boxes(drawn(Value(4, "وزن")))[0][0] == "\u200eوزن\u200e = 4"
+    assert boxes(drawn(Value(4, "وزن")))[0][0] == "\u200e\u2068وزن\u2069\u200e = 4"
