@@ -10,7 +10,9 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from gradwalk.autograd.core import EAGER, OPS, Op, current_mode, data_of, floats
+import numpy as np
+
+from gradwalk.autograd.core import EAGER, OPS, Op, as_float, current_mode, data_of, floats
 from gradwalk.autograd.engine import Scalar, Value, make_node
 
 
@@ -240,6 +242,27 @@ def softmax(xs: Iterable[Scalar]) -> list[Any]:
     for chance in chances if isinstance(whole, Value) else ():
         chance.made_by = "softmax"  # so that a loss which wants logits can refuse it
     return chances
+
+
+def take(table: Any, index: Scalar) -> Any:
+    """`table[index]`, an item or a row, for an index that may be a Value or be traced.
+
+    >>> take([[1, 2], [3, 4]], 1.0)
+    [3, 4]
+    """
+    table = np.asarray(table) if hasattr(table, "__array__") else table
+    if not isinstance(table, Sequence | np.ndarray) or isinstance(table, str):
+        raise TypeError(f"take needs a list or an array as its table, not {table!r:.60}")
+    if isinstance(index, Value) and current_mode().is_tracing and not index.is_constant:
+        return current_mode().take(table, index)
+    number = index.data if isinstance(index, Value) else as_float(index)
+    if not (number.is_integer() and 0 <= number < len(table)):
+        raise ValueError(
+            f"the table has {len(table)} entries, so an index must be a whole number from 0 to "
+            f"{len(table) - 1}, but it is {repr(number).removesuffix('.0')}"
+        )
+    entry = table[int(number)]
+    return list(entry) if isinstance(entry, Iterable) else entry
 
 
 def _some(xs: Iterable[Scalar], name: str) -> tuple[Scalar, ...]:

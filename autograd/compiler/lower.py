@@ -4,10 +4,15 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from operator import attrgetter, is_
 
+from typing import Any
+
+import numpy as np
+
+from gradwalk.autograd.ops import take
 from gradwalk.autograd.compiler import opcodes as oc
 from gradwalk.autograd.compiler.calculus import Calculus
 from gradwalk.autograd.compiler.tape import COLUMN, MEMBER, Product, Tape
-from gradwalk.autograd.compiler.trace import FLAT, STOP, Graph, Plain, Traced, TraceError
+from gradwalk.autograd.compiler.trace import FLAT, ITEM, ROW, STOP, TABLE, Graph, Plain, Traced, TraceError
 from gradwalk.autograd.core import OPS, Op
 from gradwalk.autograd.engine import Constant, Value, as_value, chain_rule, topological_order
 
@@ -37,13 +42,16 @@ class Lowering:
         self._keys: dict[tuple[int, ...], int] = {}  # a number for each list of inputs
         self._last_xs: Side = ()
         self._last_key = 0
+        self._lookup: tuple[Product, list[Value]]  # the latest, with its items so far
         # The backward pass, last step first: a node, or a product with its inputs and its rows.
         self._todo: list[tuple[Value, Op, Side] | tuple[Product, Side, list[Value]]] = []
         self._uses = Counter(_ends(s) for n in graph.nodes if n.op is _DOT for s in _halves(n)[:2])
         self.columns = [self.tape.append(COLUMN) for _ in graph.inputs] if per_lane else []
         self._places.update(zip(map(id, graph.inputs), self.columns, strict=False))
         for node in graph.nodes:
-            if node.op is not _DOT or not self._join_product(node):
+            if node.op is ROW or node.op is ITEM:
+                self._look_up(node)
+            elif node.op is not TABLE and (node.op is not _DOT or not self._join_product(node)):
                 self._forward(node, node.op or STOP, node.inputs)
 
     def place(self, node: Value) -> int:
@@ -58,10 +66,17 @@ class Lowering:
 
     def replay(self, row: Sequence[float]) -> list[Value]:
         """The outputs for these inputs, as the engine computes them from the traced steps."""
-        nodes = dict(zip(map(id, self.graph.inputs), map(as_value, row), strict=True))
+        nodes: dict[int, Any] = dict(zip(map(id, self.graph.inputs), map(as_value, row), strict=True))
         for node in self.graph.nodes:
-            op = self._calculus.as_traced(node.op or STOP, len(node.inputs))
-            nodes[id(node)] = Value.apply(op, [nodes.get(id(x), x) for x in node.inputs])
+            op, inputs = node.op or STOP, list(map(nodes.get, map(id, node.inputs), node.inputs))
+            if op is TABLE:
+                nodes[id(node)] = np.array(inputs, object)
+            elif op is ROW:
+                nodes[id(node)] = take(inputs[0].reshape(-1, int(inputs[2].data)), inputs[1])
+            elif op is ITEM:
+                nodes[id(node)] = take(*inputs)
+            else:
+                nodes[id(node)] = Value.apply(self._calculus.as_traced(op, len(inputs)), inputs)
         return [nodes.get(id(x), x) for x in self.graph.outputs]
 
     def _forward(self, node: Value, op: Op, inputs: Side) -> None:
@@ -120,11 +135,7 @@ class Lowering:
         product, rows = self._product(xs, bool(bias))
         product.weights += weights + bias
         product.learns = product.learns or not self._wanted.isdisjoint(weights + bias)
-        product.ys.append(self.tape.append(MEMBER))
-        rows.append(node)
-        self._places[id(node)] = product.ys[-1]
-        if product.learns or not self._active.isdisjoint(map(id, xs)):
-            self._active.add(id(node))
+        self._add_row(node, product, rows, xs)
         return True
 
     def _product(self, xs: Side, biased: bool) -> tuple[Product, list[Value]]:
@@ -136,11 +147,30 @@ class Lowering:
         if key not in self._products:
             # A bias is one more weight, on an input that is always 1.
             ones = [self.tape.own_constant(1.0)] if biased else []
-            product = Product((*map(self.place, xs), *ones))
+            product = Product((*map(self.place, xs), *ones), [])
             self.tape.with_product(oc.PRODUCT, product, product.xs, product.ys)
             self._products[key] = product, []
             self._todo.append((product, xs, self._products[key][1]))
         return self._products[key]
+
+    def _look_up(self, node: Value) -> None:
+        """A row of a table of weights, which is laid out as a matrix is. Its items follow it."""
+        if node.op is ROW:
+            table, index, _ = node.inputs
+            product = Product((self.place(index),), list(table.inputs), is_lookup=True)
+            product.learns = not self._wanted.isdisjoint(table.inputs)
+            self.tape.with_product(oc.TAKE, product, product.xs, product.ys)
+            self._lookup = product, []
+            self._todo.append((product, (), self._lookup[1]))
+        else:
+            self._add_row(node, *self._lookup, ())
+
+    def _add_row(self, node: Value, product: Product, rows: list[Value], xs: Side) -> None:
+        product.ys.append(self.tape.append(MEMBER))
+        rows.append(node)
+        self._places[id(node)] = product.ys[-1]
+        if product.learns or not self._active.isdisjoint(map(id, xs)):
+            self._active.add(id(node))
 
     # ---- The backward pass -------------------------------------------------------------------
 
@@ -175,7 +205,8 @@ class Lowering:
             return
         dys = tuple(map(self.grad, rows))
         if product.learns:
-            tape.with_product(oc.PRODUCT_GRAD, product, dys + product.xs, [])
+            opcode = oc.TAKE_GRAD if product.is_lookup else oc.PRODUCT_GRAD
+            tape.with_product(opcode, product, dys + product.xs, [])
         if not self._active.isdisjoint(map(id, xs)):
             dxs: list[int] = []
             tape.with_product(oc.PRODUCT_BACK, product, dys, dxs)

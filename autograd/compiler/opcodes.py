@@ -26,7 +26,11 @@ PRODUCT = 46  # (y, x, w, m, k): y = W·x
 PRODUCT_BACK = 47  # (x, y, w, m, k, n): x = Wᵀ·y, for the first n of the k
 PRODUCT_GRAD = 48  # (y, x, w, m, k): W's grads += y·xᵀ, summed over the lanes
 
-BROADCAST = 49  # (slot, cell): every lane gets the weight
-REDUCE = 50  # (slot, cell): the grad gains the sum over the lanes
-ALIAS = 51  # (cell, original): a second copy of a weight, for a matrix that shares it
-FOLD = 52  # (cell, original): the copy hands its grad to the original
+# Lookups, in a table of n rows of m cells from cell w. Slot x holds the index.
+TAKE = 49  # (y, x, w, m, n): y = the row
+TAKE_GRAD = 50  # (y, x, w, m, n): the row's grads += y
+
+BROADCAST = 51  # (slot, cell): every lane gets the weight
+REDUCE = 52  # (slot, cell): the grad gains the sum over the lanes
+ALIAS = 53  # (cell, original): a second copy of a weight, for a matrix that shares it
+FOLD = 54  # (cell, original): the copy hands its grad to the original

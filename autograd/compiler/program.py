@@ -38,7 +38,7 @@ class Program:
 
     def has_grads(self) -> bool:
         """Whether a gradient reaches any weight."""
-        return bool(np.isin(self.instructions()[:, 0], (oc.PRODUCT_GRAD, oc.REDUCE)).any())
+        return bool(np.isin(self.instructions()[:, 0], (oc.PRODUCT_GRAD, oc.TAKE_GRAD, oc.REDUCE)).any())
 
     def for_one_lane(self) -> "Program":
         """The same, with every +, − and × as a MUL_ADD, which changes no bit.
@@ -108,7 +108,7 @@ def assemble(
         np.array(column_slots, np.int64),
         np.array(result_slots, np.int64),
         values,
-        1 + 5 * len(rows) + sum(len(product.weights) for product, _ in tape.products.values()) // 4,
+        1 + 5 * len(rows) + sum(len(p.xs) * len(p.ys) for p, _ in tape.products.values()) // 4,
     )
 
 
@@ -194,7 +194,7 @@ class _Layout:
         """Put a product's results side by side, and its operands too if they are still free."""
         (product, results), (opcode, operands) = self._tape.products[i], self._tape.entries[i]
         self._line_up(results)
-        self._line_up(operands if opcode == oc.PRODUCT else operands[: len(product.ys)])
+        self._line_up(operands if opcode in (oc.PRODUCT, oc.TAKE) else operands[: len(product.ys)])
 
     def _line_up(self, places: Sequence[int]) -> None:
         if self.slots.keys().isdisjoint(places) and len(set(places)) == len(places):
@@ -248,7 +248,8 @@ class _Layout:
     def _emit_product(self, i: int, cells: _Cells) -> None:
         (product, results), (opcode, operands) = self._tape.products[i], self._tape.entries[i]
         m, k = len(product.ys), len(product.xs)
-        if opcode == oc.PRODUCT:
+        k = len(product.weights) // m if product.is_lookup else k
+        if opcode in (oc.PRODUCT, oc.TAKE):
             blocks = self.slots[results[0]], self._block(operands, False)
         elif opcode == oc.PRODUCT_BACK:
             blocks = self.slots[results[0]], self._block(operands, True)

@@ -15,12 +15,13 @@ _CONDITIONS = (oc.GREATER, oc.AT_LEAST, oc.EQUAL, oc.UNEQUAL)
 
 @dataclass(eq=False)
 class Product:
-    """Weighted sums over the same inputs, which run as one matrix product."""
+    """Weighted sums over the same inputs, which run as one matrix product. Or else a lookup."""
 
     xs: tuple[int, ...]
-    weights: list[Value] = field(default_factory=list)  # row after row
+    weights: list[Value]  # row after row
     ys: list[int] = field(default_factory=list)
     learns: bool = False  # whether any weight needs its grad
+    is_lookup: bool = False  # if so, `ys` are the row of `weights` that `xs[0]` picks
 
 
 class Tape:

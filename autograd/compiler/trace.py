@@ -5,11 +5,13 @@ from __future__ import annotations
 import gc
 import math
 import operator
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, NoReturn
 
+from gradwalk.autograd import ops
 from gradwalk.autograd.core import Mode, Op, contained, current_mode, using
 from gradwalk.autograd.engine import Constant, Scalar, Value, as_value, make_node
 
@@ -41,7 +43,7 @@ class Traced(Value):
 
     def __hash__(self) -> int:
         if current_mode().is_tracing and not current_mode().is_walking:
-            refuse("a traced value cannot be looked up in a dict or set. Use where(t == k, a, b).")
+            refuse("a traced value cannot be looked up in a dict or set. Use take(table, index).")
         return object.__hash__(self)
 
     def __bool__(self) -> NoReturn:
@@ -53,7 +55,7 @@ class Traced(Value):
     def __float__(self) -> NoReturn:
         refuse(
             "float(), int(), range(), indexing and math's functions need a number, and a traced "
-            "value has none. Use gradwalk's own functions, where(condition, a, b) to choose, and "
+            "value has none. Use gradwalk's own functions, take(table, index) to look up, and "
             "a closure for a fixed count."
         )
 
@@ -91,6 +93,8 @@ def _flat(*args: Scalar) -> tuple[None, ...]:
 
 # Operations that exist only in a trace.
 STOP = Op("detach", operator.pos, _flat)
+# A lookup among weights: TABLE(*items), then ROW(table, index, width), then ITEM(row, column).
+TABLE, ROW, ITEM = (Op(name, min, _flat) for name in ("table", "row", "item"))
 RELATIONS: dict[Callable[[Any, Any], Any], Op] = {
     relation: Op(relation.__name__, relation, _flat)
     for relation in (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
@@ -106,6 +110,7 @@ class Tracer(Mode):
     nodes: list[Value] = field(default_factory=list)
     refusals: list[TraceError] = field(default_factory=list)
     grads_read: list[Value] = field(default_factory=list)
+    tables: dict[tuple[Scalar, ...], Value] = field(default_factory=dict)
     is_tracing: bool = True
     is_walking: bool = False  # true while a transform files nodes by their identity
 
@@ -120,6 +125,28 @@ class Tracer(Mode):
 
     def compare(self, relation: Callable[[Any, Any], Any], a: Value, b: Scalar) -> Any:
         return self._record(Condition, RELATIONS[relation], (a, as_value(b)))
+
+    def take(self, table: Any, index: Value) -> Any:
+        """`ops.take`, for an index that is not known yet."""
+        has_rows = len(table) > 0 and isinstance(table[0], Iterable)
+        rows = table if has_rows else [[item] for item in table]
+        if len(set(map(len, rows))) != 1:
+            refuse("to be compiled, a table needs at least one entry, and rows of one length.")
+        items = tuple(chain.from_iterable(rows))
+        if any(issubclass(kind, Traced) for kind in set(map(type, items))):
+            found = _chosen(rows, index)
+        else:
+            found = self._looked_up(items, index, len(rows[0]))
+        return found if has_rows else found[0]
+
+    def _looked_up(self, items: tuple[Scalar, ...], index: Value, width: int) -> list[Value]:
+        if items not in self.tables:
+            nodes = tuple(map(as_value, items))
+            kind = Plain if _NUMBERS.issuperset(map(type, nodes)) else Traced
+            self.tables[items] = self._record(kind, TABLE, nodes)
+        table: Any = self.tables[items]
+        row = self._record(Traced, ROW, (table, self.detach(index), as_value(width)))
+        return [self._record(type(table), ITEM, (row, as_value(j))) for j in range(width)]
 
     def _record(self, kind: type[Traced], op: Op, inputs: tuple[Value, ...]) -> Value:
         self.nodes.append(make_node(math.nan, op, inputs, (math.nan,) * len(inputs), kind))
@@ -146,6 +173,16 @@ class Tracer(Mode):
 
     def for_walking(self) -> Mode:
         return replace(self, has_grad=True, is_walking=True)
+
+
+def _chosen(rows: Sequence[Sequence[Scalar]], index: Value) -> list[Any]:
+    """A row of computed numbers. Choosing among them costs no more than computing them did."""
+    matches = [index == k for k in range(len(rows))]
+    ops.require(ops.total(matches), str)
+    found = list(rows[0])
+    for match, row in zip(matches[1:], rows[1:], strict=True):
+        found = [ops.where(match, new, old) for new, old in zip(row, found, strict=True)]
+    return found
 
 
 def refuse(reason: str) -> NoReturn:

@@ -24,6 +24,23 @@ def _monomial(c: float, x: float, p: float) -> float:
     return (math.copysign(1.0, x) if p % 2 == 1 else 1.0) * c * root * root * root * root
 
 
+@called
+def look_up(code: Any, at: int, slots: Any, lanes: int, width: int, weights: Any, grads: Any) -> Any:
+    """TAKE or TAKE_GRAD. Returns NaN if an index is not in the table, and otherwise 0."""
+    ys, indices, m = code[at + 1] * width, code[at + 2] * width, code[at + 4]
+    for lane in range(lanes):
+        index = slots[indices + lane]
+        if not (0 <= index < code[at + 5] and index == int(index)):
+            return math.nan
+        row = code[at + 3] + int(index) * m
+        for j in range(m):
+            if code[at] == oc.TAKE:
+                slots[ys + j * width + lane] = weights[row + j]
+            else:
+                grads[row + j] += slots[ys + j * width + lane]
+    return 0.0
+
+
 # fmt: off
 @inlined
 def from_library(op: int, a: float, b: float, c: float) -> Any:

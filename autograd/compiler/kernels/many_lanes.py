@@ -9,7 +9,7 @@ from numba import cfunc
 
 from gradwalk.autograd.compiler import opcodes as oc
 from gradwalk.autograd.compiler.kernels import simd
-from gradwalk.autograd.compiler.kernels.library import from_library
+from gradwalk.autograd.compiler.kernels.library import from_library, look_up
 from gradwalk.autograd.compiler.kernels.products import add_outer, multiply
 from gradwalk.autograd.compiler.kernels.simd import fma, greater, inlined, load, splat, store, where
 from gradwalk.autograd.compiler.opcodes import VECTOR
@@ -168,6 +168,8 @@ def run(
                 checked = checked + total
         elif op == oc.PRODUCT_GRAD:
             add_outer(simd.shifted(grads, b), out, x, c, k, lanes, width)
+        elif op <= oc.TAKE_GRAD:
+            checked = checked + splat(look_up(code, at, slots, lanes, width, weights, grads))
         elif op == oc.BROADCAST:
             for i in range(0, lanes, VECTOR):
                 store(out, i, splat(weights[a]))

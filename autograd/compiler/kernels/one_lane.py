@@ -8,7 +8,7 @@ from typing import Any
 from numba import cfunc
 
 from gradwalk.autograd.compiler import opcodes as oc
-from gradwalk.autograd.compiler.kernels.library import from_library
+from gradwalk.autograd.compiler.kernels.library import from_library, look_up
 from gradwalk.autograd.compiler.kernels.products import add_scaled, inner
 from gradwalk.autograd.compiler.kernels.simd import KERNEL, cached, called, inlined, shifted
 from gradwalk.autograd.core import floats
@@ -103,6 +103,8 @@ def run(
             weights[out] = weights[a]
         elif op == oc.FOLD:
             grads[a], grads[out] = grads[a] + grads[out], 0.0
+        elif op >= oc.TAKE:
+            trouble += look_up(code, at, slots, 1, 1, weights, grads)
         else:
             trouble += _product(code, at, slots, weights, grads)
     return trouble
