@@ -1,6 +1,8 @@
 """Losses. Each takes one example's output and target, and returns how wrong the output is."""
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 from typing import Any
 
 from gradwalk.autograd import ops
@@ -108,17 +110,29 @@ def _binary_rule(z: Scalar, t: Scalar, out: Scalar) -> tuple[Scalar, Scalar]:
     return (1.0 - t) * ops.sigmoid(z) - t * ops.sigmoid(-z), -z
 
 
+def _class_parts(logits: Sequence[Scalar], t: Scalar) -> tuple[Any, list[Any], Any]:
+    """The top logit, exp of each one's gap to it, and the sum of those of the wrong classes."""
+    top = ops.maximum(*logits)
+    weights = [ops.exp(z - top) for z in logits]
+    return top, weights, ops.total(ops.where(t == k, 0.0, w) for k, w in enumerate(weights))
+
+
 def _class_function(*args: Scalar) -> Any:
     *logits, t = args
-    right = ops.total(ops.where(t == k, z, 0.0) for k, z in enumerate(logits))
-    return ops.logsumexp(ops.where(t == k, 0.0, z - right) for k, z in enumerate(logits))
+    (top, _, wrong), right = _class_parts(logits, t), _entry(logits, t)
+    gap = ops.where(right < top, top - right, 0.0)
+    return gap + ops.where(gap < math.inf, ops.log1p(wrong + ops.expm1(-gap)), 0.0)
 
 
 def _class_rule(*args: Scalar) -> tuple[Scalar | None, ...]:
     *logits, t, _ = args
-    chances = ops.softmax(logits)
-    wrong = ops.total(ops.where(t == k, 0.0, p) for k, p in enumerate(chances))
-    return *(ops.where(t == k, -wrong, p) for k, p in enumerate(chances)), None
+    top, weights, wrong = _class_parts(logits, t)
+    share = 1.0 / (wrong + ops.exp(_entry(logits, t) - top))
+    return *(ops.where(t == k, -wrong, w) * share for k, w in enumerate(weights)), None
+
+
+def _entry(logits: Sequence[Scalar], t: Scalar) -> Any:
+    return reduce(lambda rest, k: ops.where(t == k, logits[k], rest), range(len(logits)), 0.0)
 
 
 def _class_text(index: int, count: int) -> str:

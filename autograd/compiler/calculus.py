@@ -27,7 +27,8 @@ _OPCODES |= {_GT: oc.GREATER, _GE: oc.AT_LEAST, _EQ: oc.EQUAL, _NE: oc.UNEQUAL}
 
 def _dot(tape: Tape, *args: int) -> int:
     n = len(args) // 2
-    return tape.sum([*map(partial(tape.step, oc.MUL), args[:n], args[n:]), *args[2 * n :]])
+    pairs = list(zip(args[:n] + args[2 * n :], (*args[n : 2 * n], tape.one), strict=False))
+    return tape.sum([tape.dot([pair]) for pair in pairs]) if tape.exact else tape.dot(pairs)
 
 
 _STEPS: dict[Op, Callable[..., int]] = {

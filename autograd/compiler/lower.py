@@ -1,6 +1,6 @@
 """From a traced graph to a tape: the forward pass, its matrix products, then the backward pass."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from operator import attrgetter, is_
 
@@ -30,12 +30,12 @@ class Lowering:
     """
 
     def __init__(self, graph: Graph, wanted: Iterable[Value], per_lane: bool, exact: bool) -> None:
-        self.graph, self.tape = graph, Tape()
+        self.graph, self.tape = graph, Tape(exact)
         self._calculus, self._wanted = Calculus(self.tape), set(wanted)
-        self._per_lane, self._exact = per_lane, exact
+        self._per_lane = per_lane
         self._places: dict[int, int] = {}  # by the id of a node, as are the next two
         self._active = {id(x) for x in graph.inputs if x in self._wanted}  # what a grad must reach
-        self._grads: dict[int, int] = {}
+        self._shares: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)  # grad, slope
         self._inputs = set(map(id, graph.inputs))
         self._scalar_weights: list[Value] = []
         self._products: dict[tuple[bool, int], tuple[Product, list[Value]]] = {}
@@ -62,7 +62,7 @@ class Lowering:
 
     def grad(self, node: Value) -> int:
         """Where a node's grad is on the tape, after `backward`."""
-        return self._grads.get(id(node), self.tape.zero)
+        return self.tape.dot(self._shares[id(node)]) if id(node) in self._shares else self.tape.zero
 
     def replay(self, row: Sequence[float]) -> list[Value]:
         """The outputs for these inputs, as the engine computes them from the traced steps."""
@@ -129,7 +129,7 @@ class Lowering:
             if not self._are_weights(weights):
                 return False
         if not self._are_weights(bias) or (
-            self._exact and (len(xs) < 8 or self._uses[_ends(xs)] < 4)
+            self.tape.exact and (len(xs) < 8 or self._uses[_ends(xs)] < 4)
         ):
             return False
         product, rows = self._product(xs, bool(bias))
@@ -177,31 +177,31 @@ class Lowering:
     def backward(self, root: Value, seed: int) -> None:
         """Add the steps that give each wanted leaf `seed` times the derivative of `root`."""
         self.place(root)
-        self._grads[id(root)] = seed
+        self._shares[id(root)].append((seed, self.tape.one))
         for task in reversed(self._todo):
             if isinstance(task[0], Product):
                 self._product_backward(*task)
-            elif id(task[0]) in self._grads:
+            elif id(task[0]) in self._shares:
                 self._node_backward(*task)
         for weight in self._scalar_weights:
-            if id(weight) in self._grads:
-                self.tape.with_cell(oc.REDUCE, weight, self._grads[id(weight)])
+            if id(weight) in self._shares:
+                self.tape.with_cell(oc.REDUCE, weight, self.grad(weight))
 
     def _node_backward(self, node: Value, op: Op, inputs: Side) -> None:
-        tape, grads, grad = self.tape, self._grads, self._grads[id(node)]
+        tape, grad = self.tape, self.grad(node)
         slopes = self._calculus.slopes(op, list(map(self.place, inputs)), self.place(node))
         for source, (slope, gate) in zip(map(id, inputs), slopes, strict=True):
             if slope is None or source not in self._active:
                 continue
             if gate is None:
-                grads[source] = tape.add_product(grad, slope, grads.get(source))
+                self._shares[source].append((grad, slope))
             else:  # a closed gate gives exactly 0, even if the grad or the slope is infinite
                 share = tape.step(oc.WHERE, gate, tape.step(oc.MUL, grad, slope), tape.zero)
-                grads[source] = tape.add_product(share, tape.one, grads.get(source))
+                self._shares[source].append((share, tape.one))
 
     def _product_backward(self, product: Product, xs: Side, rows: Sequence[Value]) -> None:
-        tape, grads = self.tape, self._grads
-        if not any(id(row) in grads for row in rows):
+        tape = self.tape
+        if self._shares.keys().isdisjoint(map(id, rows)):
             return
         dys = tuple(map(self.grad, rows))
         if product.learns:
@@ -212,7 +212,7 @@ class Lowering:
             tape.with_product(oc.PRODUCT_BACK, product, dys, dxs)
             dxs += [tape.append(MEMBER) for _ in xs]
             for source, dx in zip(map(id, xs), dxs, strict=True):
-                grads[source] = tape.add_product(dx, tape.one, grads.get(source))
+                self._shares[source].append((dx, tape.one))
 
 
 def _halves(dot: Value) -> tuple[Side, Side, Side]:

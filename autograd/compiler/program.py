@@ -1,20 +1,23 @@
 """From a tape to a program: unused steps dropped, and everything given a place in memory."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from heapq import heappop, heappush
 from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gradwalk.autograd.compiler import opcodes as oc
-from gradwalk.autograd.compiler.tape import Product, Tape
+from gradwalk.autograd.compiler.tape import COLUMN, CONSTANT, Product, Tape
 from gradwalk.autograd.core import data_of
 from gradwalk.autograd.engine import Value
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
+_LISTED = oc.SUM, oc.DOT  # these have any number of operands
 _MOST_LANES = 128  # unless the slots are so few that more fit in the processor's cache
 _CACHED_NUMBERS = 2**14
 _MOST_NUMBERS = 2**21  # in all of the slots together, unless even one vector needs more
@@ -24,7 +27,7 @@ _MOST_NUMBERS = 2**21  # in all of the slots together, unless even one vector ne
 class Program:
     """What the kernels run."""
 
-    code: NDArray[np.int32]  # `length` instructions, then the lists of slots that SUM adds up
+    code: NDArray[np.int32]  # `length` instructions, then the lists of slots that SUM and DOT read
     length: int
     start: Array  # per slot, what it holds before the first run
     columns: Indices  # the slots to fill before a run
@@ -96,7 +99,7 @@ def assemble(
     code = np.zeros((len(rows), oc.ROW), np.int32)
     lengths = np.fromiter(map(len, rows), int, len(rows))
     code[np.arange(oc.ROW) < lengths[:, None]] = np.fromiter(chain.from_iterable(rows), np.int32)
-    code[code[:, 0] == oc.SUM, 2] += code.size
+    code[np.isin(code[:, 0], _LISTED), 2] += code.size
     start = np.zeros(max(layout.count, 1))
     for place, number in tape.constants.items():
         if place in layout.slots:
@@ -168,7 +171,10 @@ class _Cells:
 
 
 class _Layout:
-    """Gives each entry a slot, and writes the instructions."""
+    """Gives each entry a slot, and writes the instructions.
+
+    Slots are lent out in blocks, of one or of a product's row, and used again while in cache.
+    """
 
     def __init__(self, tape: Tape, last_use: dict[int, int]) -> None:
         self._tape, self._last_use = tape, last_use
@@ -176,8 +182,9 @@ class _Layout:
         self.count = 0
         self.rows: list[tuple[int, ...]] = []
         self.lists: list[int] = []
-        self._borrowed: set[int] = set()  # entries whose slots can be used again, while in cache
-        self._free: list[int] = []
+        self._neighbours: dict[int, Sequence[int]] = {}  # entries that must lie side by side
+        self._free: defaultdict[int, list[int]] = defaultdict(list)  # first slots, by block size
+        self._lent: list[tuple[int, int, int]] = []  # a heap of (last use, size, first slot)
         self._scratch: dict[tuple[int, bool], int] = {}
         self._gathered: dict[int, Sequence[int]] = {}
 
@@ -187,19 +194,25 @@ class _Layout:
 
     def slot(self, place: int) -> int:
         if place not in self.slots:
-            self.slots[place] = self._fresh(1)
+            block = self._neighbours.get(place, (place,))
+            size, end = len(block), max(map(self._needed_until, block))
+            is_lent = end < len(self._tape.entries)
+            first = self._free[size].pop() if is_lent and self._free[size] else self._fresh(size)
+            self.slots.update(zip(block, range(first, first + size), strict=True))
+            heappush(self._lent, (end, size, first))
         return self.slots[place]
+
+    def _needed_until(self, place: int) -> int:
+        is_given = self._tape.entries[place][0] in (CONSTANT, COLUMN)  # set before the run
+        return len(self._tape.entries) if is_given else self._last_use.get(place, 0)
 
     def reserve(self, i: int) -> None:
         """Put a product's results side by side, and its operands too if they are still free."""
         (product, results), (opcode, operands) = self._tape.products[i], self._tape.entries[i]
-        self._line_up(results)
-        self._line_up(operands if opcode in (oc.PRODUCT, oc.TAKE) else operands[: len(product.ys)])
-
-    def _line_up(self, places: Sequence[int]) -> None:
-        if self.slots.keys().isdisjoint(places) and len(set(places)) == len(places):
-            first = self._fresh(len(places))
-            self.slots.update(zip(places, range(first, self.count), strict=True))
+        is_forward = opcode in (oc.PRODUCT, oc.TAKE)
+        for places in results, operands if is_forward else operands[: len(product.ys)]:
+            if self._neighbours.keys().isdisjoint(places) and len(set(places)) == len(places):
+                self._neighbours.update(dict.fromkeys(places, places))
 
     def _block(self, places: Sequence[int], of_grads: bool) -> int:
         """The first of a row of slots that hold `places`, copied there if they are scattered."""
@@ -218,41 +231,27 @@ class _Layout:
 
     def emit(self, i: int, cells: _Cells) -> None:
         opcode, operands = self._tape.entries[i]
-        slots, last_use = self.slots, self._last_use
-        if opcode < oc.SUM:
-            sources = [slots[x] if x in slots else self.slot(x) for x in operands]
-            out = self._borrow(i)
-            if opcode == oc.SIGMOID or opcode == oc.TANH:
-                sources.append(self._borrow(i + 1) if i + 1 in last_use else out)
-            self.rows.append((opcode, out, *sources))
-        elif opcode == oc.SUM:
-            self.rows.append((opcode, self._borrow(i), len(self.lists), len(operands)))
-            self.lists += map(self.slot, operands)
-        elif opcode == oc.BROADCAST:
-            self.rows.append((opcode, self._borrow(i), cells.single(self._tape.cells[i])))
-        elif opcode == oc.REDUCE:
-            self.rows.append((opcode, self.slot(operands[0]), cells.single(self._tape.cells[i])))
-        else:
+        if i in self._tape.products:
             self._emit_product(i, cells)
-        for place in (*operands, i):
-            if last_use[place] <= i and place in self._borrowed:
-                self._borrowed.remove(place)
-                self._free.append(slots[place])
-
-    def _borrow(self, place: int) -> int:
-        if place not in self.slots:
-            self.slots[place] = self._free.pop() if self._free else self._fresh(1)
-            self._borrowed.add(place)
-        return self.slots[place]
+        elif i in self._tape.cells:
+            slot = self.slot(i if opcode == oc.BROADCAST else operands[0])
+            self.rows.append((opcode, slot, cells.single(self._tape.cells[i])))
+        elif opcode in _LISTED:
+            self.rows.append((opcode, self.slot(i), len(self.lists), len(operands)))
+            self.lists += map(self.slot, operands)
+        else:
+            twin = (i + 1 if i + 1 in self._last_use else i,) * (opcode in (oc.SIGMOID, oc.TANH))
+            self.rows.append((opcode, *map(self.slot, (i, *operands, *twin))))
+        while self._lent and self._lent[0][0] <= i:
+            _, size, first = heappop(self._lent)
+            self._free[size].append(first)
 
     def _emit_product(self, i: int, cells: _Cells) -> None:
         (product, results), (opcode, operands) = self._tape.products[i], self._tape.entries[i]
-        m, k = len(product.ys), len(product.xs)
-        k = len(product.weights) // m if product.is_lookup else k
-        if opcode in (oc.PRODUCT, oc.TAKE):
-            blocks = self.slots[results[0]], self._block(operands, False)
-        elif opcode == oc.PRODUCT_BACK:
-            blocks = self.slots[results[0]], self._block(operands, True)
+        m = len(product.ys)
+        if results:
+            blocks = self.slot(results[0]), self._block(operands, opcode == oc.PRODUCT_BACK)
         else:
             blocks = self._block(operands[:m], True), self._block(operands[m:], False)
+        k = len(product.weights) // m
         self.rows.append((opcode, *blocks, cells.matrices[product], m, k, len(results)))

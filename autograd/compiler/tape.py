@@ -1,7 +1,9 @@
 """The tape: a list of primitive steps, in which no step is written twice."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 from gradwalk.autograd.compiler import opcodes as oc
 from gradwalk.autograd.engine import Value
@@ -25,9 +27,13 @@ class Product:
 
 
 class Tape:
-    """Steps in the order that they run. Each is known by its place."""
+    """Steps in the order that they run. Each is known by its place.
 
-    def __init__(self) -> None:
+    On a tape that is not `exact`, a step may round differently to be quicker.
+    """
+
+    def __init__(self, exact: bool) -> None:
+        self.exact = exact
         self.entries: list[Entry] = []
         self.constants: dict[int, float] = {}
         self.cells: dict[int, Value] = {}  # the weight of each BROADCAST and REDUCE
@@ -62,7 +68,7 @@ class Tape:
         return self.append(opcode, *operands)
 
     def step(self, opcode: int, *operands: int) -> int:
-        """The place that holds this result, simplified where that changes no digit."""
+        """The place that holds this result, simplified where that is safe."""
         if opcode in _SIMPLIFIED and (simpler := self._simplify(opcode, *operands)) is not None:
             return simpler
         entry = (opcode, operands)
@@ -90,19 +96,28 @@ class Tape:
             return self.step(oc.SQUARE, a)
         if opcode == oc.MONOMIAL and c == self.one and constants.get(a):
             return self.step(oc.MUL, a, b)
+        if opcode == oc.MONOMIAL and constants.get(c) == -2 and not self.exact:
+            inverse = self.step(oc.DIV, self.one, b)  # a quotient's other slope is this too
+            return self.step(oc.MUL, self.step(oc.MUL, a, inverse), inverse)
+        if opcode == oc.GREATER and b == self.zero and (oc.RELU, (a,)) in self._places:
+            return self.step(opcode, self._places[oc.RELU, (a,)], b)  # so that `a` need not be kept
         if opcode == oc.UNEQUAL and b == self.zero and self.entries[a][0] in _CONDITIONS:
             return a
         if opcode == oc.WHERE and c == self.zero and self.entries[a][0] == oc.GREATER:
             return self.step(oc.IF_GREATER, *self.entries[a][1], b)
         return None
 
-    def add_product(self, a: int, b: int, total: int | None) -> int:
-        """a·b + total."""
-        if total is None:
-            return self.step(oc.MUL, a, b)
-        if self.one in (a, b):
-            return self.step(oc.ADD, total, self.step(oc.MUL, a, b))
-        return self.step(oc.MUL_ADD, a, b, total)
+    def dot(self, pairs: Sequence[tuple[int, int]]) -> int:
+        """Σ a·b, added up in order, with no compensation."""
+        if len(pairs) == 1:
+            return self.step(oc.MUL, *pairs[0])
+        if len(pairs) == 2:
+            plain, other = sorted(pairs, key=lambda pair: self.one not in pair)
+            if self.one in other:
+                return self.step(oc.ADD, self.dot([plain]), self.dot([other]))
+            if self.one in plain:
+                return self.step(oc.MUL_ADD, *other, self.dot([plain]))
+        return self.step(oc.DOT, *chain.from_iterable(pairs))
 
     def sum(self, terms: list[int]) -> int:
         if len(terms) <= 2:
@@ -110,4 +125,4 @@ class Tape:
         return self.step(oc.SUM, *terms)
 
 
-_SIMPLIFIED = frozenset({oc.MUL, oc.SUB, oc.POW, oc.MONOMIAL, oc.UNEQUAL, oc.WHERE})
+_SIMPLIFIED = frozenset({oc.MUL, oc.SUB, oc.POW, oc.MONOMIAL, oc.GREATER, oc.UNEQUAL, oc.WHERE})

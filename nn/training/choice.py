@@ -63,6 +63,7 @@ def choose(backend: str, job: Job, build: Callable[[Graph], T]) -> tuple[T | Non
     return None, "the job is too small to repay compiling"
 
 
+@uncollected()
 def check_trace(job: Job, lowering: Lowering, params: Sequence[Value], more: str = "") -> None:
     """Raise a TraceError if, on a few rows, the user's code and its trace give other numbers."""
     if not users_code(*job.code):

@@ -137,6 +137,15 @@ def _sum(out: Any, code: Any, first: int, count: int, slots: Any, lanes: int, wi
 
 
 @inlined
+def _dot(out: Any, code: Any, first: int, count: int, slots: Any, lanes: int, width: int) -> None:
+    for lane in range(0, lanes, VECTOR):
+        total = splat(-0.0)
+        for i in range(first, first + count, 2):
+            total += load(slots, code[i] * width + lane) * load(slots, code[i + 1] * width + lane)
+        store(out, lane, total)
+
+
+@inlined
 def _total(numbers: Any, lanes: int) -> Any:
     total = splat(0.0)
     for i in range(0, lanes, VECTOR):
@@ -153,7 +162,9 @@ def run(
         op, o, a, b, c = code[at], code[at + 1], code[at + 2], code[at + 3], code[at + 4]
         out, x = simd.shifted(slots, o * width), simd.shifted(slots, a * width)
         y, z, k = simd.shifted(slots, b * width), simd.shifted(slots, c * width), code[at + 5]
-        if op <= oc.SUM:
+        if op == oc.DOT:
+            _dot(out, code, a, b, slots, lanes, width)
+        elif op <= oc.SUM:
             if op == oc.SUM:
                 _sum(out, code, a, b, slots, lanes, width)
             else:

@@ -9,8 +9,9 @@ from numba import cfunc
 
 from gradwalk.autograd.compiler import opcodes as oc
 from gradwalk.autograd.compiler.kernels.library import from_library, look_up
-from gradwalk.autograd.compiler.kernels.products import add_scaled, inner
+from gradwalk.autograd.compiler.kernels.products import add_outer, add_scaled, multiply
 from gradwalk.autograd.compiler.kernels.simd import KERNEL, cached, called, inlined, shifted
+from gradwalk.autograd.compiler.opcodes import SHORT_ROW, VECTOR
 from gradwalk.autograd.core import floats
 
 _sech2 = inlined(floats.sech2)
@@ -53,20 +54,33 @@ def _sum(code: Any, first: int, count: int, slots: Any) -> float:
 
 @called
 def _product(code: Any, at: int, slots: Any, weights: Any, grads: Any) -> float:
+    """The vectors run along the matrix's rows, and what is left over goes a number at a time."""
     op, out, x = code[at], shifted(slots, code[at + 1]), shifted(slots, code[at + 2])
-    cell, m, k, n, trouble = code[at + 3], code[at + 4], code[at + 5], code[at + 6], 0.0
+    w, m, k, n = shifted(weights, code[at + 3]), code[at + 4], code[at + 5], code[at + 6]
+    trouble = 0.0
     if op == oc.PRODUCT:
+        done = 0 if k < SHORT_ROW else k - k % VECTOR
         for i in range(m):
-            out[i] = y = inner(shifted(weights, cell + i * k), x, k)
-            trouble += y - y
+            y = -0.0
+            for j in range(done, k):
+                y += w[i * k + j] * x[j]
+            out[i] = y
+        if done:
+            add_outer(out, x, w, 1, m, done, k)
+        for i in range(m):
+            trouble += out[i] - out[i]
     elif op == oc.PRODUCT_BACK:
-        for j in range(n):
-            out[j] = x[0] * weights[cell + j]
-        for i in range(1, m):
-            add_scaled(out, x[i], shifted(weights, cell + i * k), n)
+        done = 0 if k < SHORT_ROW else n - n % VECTOR
+        if done:
+            multiply(out, w, x, 0, 1, 1, m, done, k)
+        for j in range(done, n):
+            y = -0.0
+            for i in range(m):
+                y += w[i * k + j] * x[i]
+            out[j] = y
     else:
         for i in range(m):
-            add_scaled(shifted(grads, cell + i * k), out[i], x, k)
+            add_scaled(shifted(grads, code[at + 3] + i * k), out[i], x, k)
     return trouble
 
 
@@ -79,6 +93,11 @@ def run(
         op, out, a, b = code[at], code[at + 1], code[at + 2], code[at + 3]
         if op == oc.MUL_ADD:
             slots[out] = slots[a] * slots[b] + slots[code[at + 4]]
+        elif op == oc.DOT:
+            y = -0.0
+            for i in range(a, a + b, 2):
+                y += slots[code[i]] * slots[code[i + 1]]
+            slots[out] = y
         elif op == oc.SIGMOID:
             x = slots[a]
             small = math.exp(-abs(x))

@@ -9,8 +9,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gradwalk.autograd.compiler.kernels import simd
-from gradwalk.autograd.compiler.kernels.simd import FLOATS, called, fma, load, shifted, splat, store
-from gradwalk.autograd.compiler.opcodes import SHORT_ROW, VECTOR
+from gradwalk.autograd.compiler.kernels.simd import FLOATS, called, load, shifted, splat, store
+from gradwalk.autograd.compiler.opcodes import VECTOR
 
 _fma, _whole = simd.llvm("fmuladd"), ir.IntType(64)
 
@@ -134,24 +134,6 @@ def add_outer(grads: Any, y: Any, x: Any, m: int, k: int, lanes: int, width: int
                 _grad_1x1(out, ys, xs, k, lanes, width)
             j += 4 if wide else 1
         i += 3 if tall else 1
-
-
-# With a single lane, the vectors run along the rows of the matrix instead.
-
-
-@simd.inlined
-def inner(a: Any, b: Any, count: int) -> float:
-    """Σ a[i]·b[i]."""
-    if count < SHORT_ROW:
-        done, total = 1, a[0] * b[0]
-    else:
-        done, sums = count - count % VECTOR, splat(0.0)
-        for i in range(0, done, VECTOR):
-            sums = fma(load(a, i), load(b, i), sums)
-        total = simd.across(sums)
-    for i in range(done, count):
-        total += a[i] * b[i]
-    return total  # type: ignore[no-any-return]
 
 
 @simd.inlined

@@ -54,7 +54,7 @@ _ARITHMETIC: dict[int, Callable[..., Any]] = {
     oc.UNEQUAL: lambda b, x, y, z: _choose(b, x, "!=", y, _ONE, _ZERO),
 }
 _PRODUCTS = {oc.PRODUCT, oc.PRODUCT_BACK, oc.PRODUCT_GRAD}
-_KNOWN = {*_ARITHMETIC, *_PRODUCTS, oc.SIGMOID, oc.BROADCAST, oc.REDUCE}
+_KNOWN = {*_ARITHMETIC, *_PRODUCTS, oc.DOT, oc.SIGMOID, oc.BROADCAST, oc.REDUCE}
 
 
 def can_unroll(program: Program) -> bool:
@@ -105,6 +105,9 @@ class _Writer:
             slots[out] = self._weight(first)
         elif op == oc.REDUCE:
             self._add_grad(first, slots[out])
+        elif op == oc.DOT:
+            pairs = self.program.code[first : first + second].reshape(-1, 2).tolist()
+            slots[out] = reduce(b.fadd, (b.fmul(slots[x], slots[y]) for x, y in pairs))
         elif op == oc.SIGMOID:
             small, slots[second] = _decay(b, x := slots[first], 1.0)
             slots[out] = b.fdiv(_choose(b, x, ">=", _ZERO, _ONE, small), b.fadd(_ONE, small))
