@@ -66,7 +66,7 @@ class Value(core.Node):  # `Node` adds what is not calculus: comparing, printing
         numbers = [source._data for source in inputs]
         data = op.evaluate(numbers)
         if not mode.has_grad:  # inside `no_grad`
-            return _cut_off(data, core.Unrecorded())
+            return _cut_off(data, core.unrecorded(op))
         return _blank(Value)._fill(data, op, inputs, op.slopes(numbers, data))
 
     # The backward pass.

@@ -70,6 +70,15 @@ def _winners_share(wins: list[Any]) -> tuple[Scalar | None, ...]:
     return tuple(only_if(won, share) for won in wins)
 
 
+def _softmax_rule(*args: Scalar) -> tuple[Scalar, ...]:
+    p, *others = softmax(args[:-1])
+    return p * total(others), *(-p * q for q in others)  # 1 − p would round to 0 near p = 1
+
+
+def _softmax_text(index: int, count: int) -> str:
+    return f"−$out²·exp(${index + 1}−$1)" if index else "$out·(1−$out)"
+
+
 def _dot_rule(*args: Scalar) -> tuple[Scalar, ...]:
     n, biases = divmod(len(args) - 1, 2)
     return args[n : 2 * n] + args[:n] + (1.0,) * biases
@@ -161,6 +170,8 @@ _mean      = _op("mean", lambda *xs: floats.exact_sum(xs, len(xs)),
                  lambda *a: (1.0 / (len(a) - 1),) * (len(a) - 1), lambda i, n: f"1/{n}")
 _logsumexp = _op("logsumexp", floats.logsumexp,
                  lambda *a: tuple(softmax(a[:-1])), lambda i, n: f"exp(${i + 1}−$out)")
+# One probability: that of its first input, among all of its inputs.
+_softmax   = _op("softmax", lambda *xs: floats.softmax(xs)[0], _softmax_rule, _softmax_text)
 
 # What the rules above are made of. These show up in the graph of a derivative.
 sign      = _op("sign", floats.sign, lambda x, out: (None,), "0")
@@ -178,7 +189,12 @@ direction = _op("direction", floats.direction, _direction_rule,
                 ("$2²/hypot($1, $2)³", "−$1·$2/hypot($1, $2)³"), "$1/hypot($1, $2)")
 gate      = _op("gate", lambda c, slope: slope if c else 0.0,
                 lambda c, slope, out: (None, only_if(c != 0.0, 1.0)), ("0", "1 if $1 ≠ 0, else 0"))
+# The last step of a softmax that is too wide to give each probability a slope for every input.
+_probability = _op("probability", div.function, div.rule, div.text, div.formula)
 # fmt: on
+
+_WIDEST_SOFTMAX = 32
+_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 
 def dot(xs: Iterable[Scalar], ys: Iterable[Scalar], bias: Scalar | None = None) -> Any:
@@ -233,14 +249,19 @@ def softmax(xs: Iterable[Scalar]) -> list[Any]:
     [0.5, 0.5, 0.0]
     """
     xs = _some(xs, "softmax")
-    # Subtracting the largest prevents overflow. Keeping it in the graph also cancels the rounding
-    # error in the winner's slope p·(1−p), which would otherwise be all that is left near p = 1.
-    top = maximum(*xs)
-    weights = [exp(sub(x, top)) for x in xs]
-    whole = total(weights)
-    chances = [weight / whole for weight in weights]
-    for chance in chances if isinstance(whole, Value) else ():
-        chance.made_by = "softmax"  # so that a loss which wants logits can refuse it
+    if not any(isinstance(x, Value) for x in xs):
+        return floats.softmax(list(map(as_float, xs)))
+    if len(xs) <= _WIDEST_SOFTMAX and not current_mode().is_tracing:
+        chances: list[Any] = [_softmax(x, *xs[:i], *xs[i + 1 :]) for i, x in enumerate(xs)]
+    else:
+        # Subtracting the largest prevents overflow. Keeping it in the graph also cancels the
+        # rounding error in the winner's slope p·(1−p), which is all that is left near p = 1.
+        top = maximum(*xs)
+        weights = [exp(sub(x, top)) for x in xs]
+        whole = total(weights)
+        chances = [_probability(weight, whole) for weight in weights]
+    for i, chance in enumerate(chances, 1):
+        chance.label = "p" + str(i).translate(_SUBSCRIPTS)
     return chances
 
 

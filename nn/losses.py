@@ -13,6 +13,8 @@ from gradwalk.nn.parts import as_list
 Loss = Callable[[Any, Any], Any]
 Outputs = Iterable[Scalar] | Scalar
 
+_SQUASHERS = {"sigmoid": "sigmoid", "softmax": "softmax", "probability": "softmax"}
+
 
 def mse(output: Outputs, target: Outputs) -> Any:
     """The squared error, averaged over the outputs.
@@ -87,8 +89,7 @@ def cross_entropy(logits: Outputs, target: Outputs) -> Any:
 
 def _require_logit(z: Scalar, loss: str) -> None:
     """Refuse a probability from our own sigmoid or softmax. Any other number may be a logit."""
-    made_by = "sigmoid" if getattr(z, "op", None) is ops.sigmoid else getattr(z, "made_by", None)
-    if made_by:
+    if isinstance(z, Value) and (made_by := _SQUASHERS.get(z.made_by())):
         raise ValueError(
             f"{loss} takes logits, but got the result of a {made_by}, and would squash it a second "
             f'time. End the model with a linear layer (output="linear", and no {made_by} after '

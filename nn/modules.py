@@ -115,17 +115,9 @@ def fire(neurons: Sequence[Neuron], x: Sequence[Value]) -> list[Value]:
         z.label, z.group = neuron.labels[0], neuron.group
         if neuron.activation is not None:
             outputs[i] = out = as_value(neuron.activation(z))
-            if out.op is None:
-                note_sigmoid(neuron.activation, out)
             if not out.label:
                 out.label, out.group = neuron.labels[1], neuron.group
     return outputs
-
-
-def note_sigmoid(activation: object, out: Scalar) -> None:
-    """Inside `no_grad` a result has no op, yet a loss that wants logits must know a probability."""
-    if isinstance(out, Value) and activation in (ops.sigmoid, Value.sigmoid):
-        vars(out)["made_by"] = "sigmoid"
 
 
 class Layer(Module):

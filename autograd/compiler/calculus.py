@@ -59,6 +59,8 @@ _RESTATED: dict[Op, Any] = {
     ops.softplus: lambda x: ops.relu(x) + ops.log1p(ops.exp(-abs(x))),
     OPS["mean"]: lambda *xs: ops.total(xs) / len(xs),
     OPS["logsumexp"]: _logsumexp,
+    OPS["softmax"]: lambda *xs: ops.softmax(xs)[0],
+    OPS["probability"]: ops.div,
 }
 
 

@@ -139,7 +139,7 @@ class _Trace:
             return assemble(
                 lowering.tape, lowering.columns, [*results, *map(lowering.grad, wanted)], []
             )
-        return assemble(lowering.tape, [], results, wanted)
+        return assemble(lowering.tape, [], results, wanted, one_lane=True)
 
 
 class Compiled:

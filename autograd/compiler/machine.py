@@ -61,7 +61,7 @@ class AtPoint:
     """Runs a program whose `inputs` are among its weights, and the first `wanted` get a grad."""
 
     def __init__(self, program: Program, inputs: list[Value], wanted: int) -> None:
-        self._program = program = program.for_one_lane()
+        self._program = program
         self._code = program.code.ctypes.data
         # One block of memory holds the slots, then the weights, then their grads.
         self._weights, self._grads = len(program.start), len(program.start) + len(program.cells)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from heapq import heappop, heappush
-from itertools import chain
+from itertools import chain, repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ Array = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
 _LISTED = oc.SUM, oc.DOT  # these have any number of operands
+_TWINNED = oc.SIGMOID, oc.TANH  # the entry after one of these is its second result
 _MOST_LANES = 128  # unless the slots are so few that more fit in the processor's cache
 _CACHED_NUMBERS = 2**14
 _MOST_NUMBERS = 2**21  # in all of the slots together, unless even one vector needs more
@@ -44,10 +45,7 @@ class Program:
         return bool(np.isin(self.instructions()[:, 0], (oc.PRODUCT_GRAD, oc.TAKE_GRAD, oc.REDUCE)).any())
 
     def for_one_lane(self) -> "Program":
-        """The same, with every +, − and × as a MUL_ADD, which changes no bit.
-
-        With one lane, most of the time goes on guessing the next opcode wrong.
-        """
+        """The same, with every +, − and × as a MUL_ADD, which changes no bit."""
         start = np.append(self.start, [1.0, -1.0, -0.0])
         program = replace(self, code=self.code.copy(), start=start)
         rows = program.instructions()
@@ -81,12 +79,16 @@ def numbers_of(weights: list[Value]) -> Array:
 
 
 def assemble(
-    tape: Tape, columns: Sequence[int], results: Sequence[int], wanted: Sequence[Value]
+    tape: Tape,
+    columns: Sequence[int],
+    results: Sequence[int],
+    wanted: Sequence[Value],
+    one_lane: bool = False,
 ) -> Program:
     """The program that computes the places `results`, and the grads of the weights `wanted`."""
-    last_use = _last_uses(tape, results)
-    live = [i for i, (opcode, _) in enumerate(tape.entries) if i in last_use and opcode >= 0]
-    cells, layout = _Cells(tape, wanted), _Layout(tape, last_use)
+    live = _needed(tape, results)
+    live = _alike_together(tape, live) if one_lane else live
+    cells, layout = _Cells(tape, wanted), _Layout(tape, live, results)
     for i in live:
         if i in tape.products:
             layout.reserve(i)
@@ -104,7 +106,7 @@ def assemble(
     for place, number in tape.constants.items():
         if place in layout.slots:
             start[layout.slots[place]] = number
-    return Program(
+    program = Program(
         np.concatenate([code.ravel(), np.array(layout.lists, np.int32)]),
         len(rows),
         start,
@@ -113,18 +115,38 @@ def assemble(
         values,
         1 + 5 * len(rows) + sum(len(p.xs) * len(p.ys) for p, _ in tape.products.values()) // 4,
     )
+    return program.for_one_lane() if one_lane else program
 
 
-def _last_uses(tape: Tape, results: Iterable[int]) -> dict[int, int]:
-    """For each entry that is needed, the place of the last step that needs it."""
-    last_use = dict.fromkeys(results, len(tape.entries))
+def _needed(tape: Tape, results: Iterable[int]) -> list[int]:
+    """The steps that lead to a result or to a grad, or that could raise."""
+    used, live = set(results), []
     for i in reversed(range(len(tape.entries))):
         opcode, operands = tape.entries[i]
-        if i in last_use or (opcode >= oc.DIV and opcode != oc.BROADCAST):
-            last_use.setdefault(i, i)
-            for operand in operands:
-                last_use.setdefault(operand, i)
-    return last_use
+        if i in used or (opcode >= oc.DIV and opcode != oc.BROADCAST):
+            used.update(operands)
+            live += [i] * (opcode >= 0)
+    return live[::-1]
+
+
+def _alike_together(tape: Tape, live: list[int]) -> list[int]:
+    """The steps in rounds, within which none waits for another and those of a kind are adjacent.
+
+    With one lane, most of the time would otherwise go on guessing the next opcode wrong.
+    """
+    rounds, matrices, keys = [0] * len(tape.entries), dict[int, int](), []
+    for i in live:
+        opcode, operands = tape.entries[i]
+        now, kind = max(map(rounds.__getitem__, operands), default=0) + 1, len(operands)
+        made = [i, i + 1] if opcode in _TWINNED else [i]
+        if i in tape.products:  # these wait for all else, so that each matrix is used in one go
+            now += -now % len(rounds)
+            product, made = tape.products[i]
+            kind = matrices.setdefault(id(product.weights[0]), i)
+        for place in made:
+            rounds[place] = now
+        keys.append((now, opcode, kind, i))
+    return [key[-1] for key in sorted(keys)]
 
 
 class _Cells:
@@ -176,8 +198,11 @@ class _Layout:
     Slots are lent out in blocks, of one or of a product's row, and used again while in cache.
     """
 
-    def __init__(self, tape: Tape, last_use: dict[int, int]) -> None:
-        self._tape, self._last_use = tape, last_use
+    def __init__(self, tape: Tape, live: list[int], results: Sequence[int]) -> None:
+        self._tape, self._now, self._end = tape, 0, len(live)  # times count the steps in `live`
+        self._last_use = {x: time for time, i in enumerate(live) for x in tape.entries[i][1]}
+        given = (i for i, entry in enumerate(tape.entries) if entry[0] in (CONSTANT, COLUMN))
+        self._last_use.update(dict.fromkeys([*given, *results], self._end))
         self.slots: dict[int, int] = {}
         self.count = 0
         self.rows: list[tuple[int, ...]] = []
@@ -195,16 +220,12 @@ class _Layout:
     def slot(self, place: int) -> int:
         if place not in self.slots:
             block = self._neighbours.get(place, (place,))
-            size, end = len(block), max(map(self._needed_until, block))
-            is_lent = end < len(self._tape.entries)
+            size, end = len(block), max(map(self._last_use.get, block, repeat(0)))
+            is_lent = end < self._end
             first = self._free[size].pop() if is_lent and self._free[size] else self._fresh(size)
             self.slots.update(zip(block, range(first, first + size), strict=True))
             heappush(self._lent, (end, size, first))
         return self.slots[place]
-
-    def _needed_until(self, place: int) -> int:
-        is_given = self._tape.entries[place][0] in (CONSTANT, COLUMN)  # set before the run
-        return len(self._tape.entries) if is_given else self._last_use.get(place, 0)
 
     def reserve(self, i: int) -> None:
         """Put a product's results side by side, and its operands too if they are still free."""
@@ -240,11 +261,12 @@ class _Layout:
             self.rows.append((opcode, self.slot(i), len(self.lists), len(operands)))
             self.lists += map(self.slot, operands)
         else:
-            twin = (i + 1 if i + 1 in self._last_use else i,) * (opcode in (oc.SIGMOID, oc.TANH))
+            twin = (i + 1 if i + 1 in self._last_use else i,) * (opcode in _TWINNED)
             self.rows.append((opcode, *map(self.slot, (i, *operands, *twin))))
-        while self._lent and self._lent[0][0] <= i:
+        while self._lent and self._lent[0][0] <= self._now:
             _, size, first = heappop(self._lent)
             self._free[size].append(first)
+        self._now += 1
 
     def _emit_product(self, i: int, cells: _Cells) -> None:
         (product, results), (opcode, operands) = self._tape.products[i], self._tape.entries[i]

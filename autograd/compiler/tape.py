@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial, reduce
 from itertools import chain
 
 from gradwalk.autograd.compiler import opcodes as oc
@@ -96,9 +97,12 @@ class Tape:
             return self.step(oc.SQUARE, a)
         if opcode == oc.MONOMIAL and c == self.one and constants.get(a):
             return self.step(oc.MUL, a, b)
-        if opcode == oc.MONOMIAL and constants.get(c) == -2 and not self.exact:
-            inverse = self.step(oc.DIV, self.one, b)  # a quotient's other slope is this too
-            return self.step(oc.MUL, self.step(oc.MUL, a, inverse), inverse)
+        if opcode == oc.POW and constants.get(b) == -0.5 and not self.exact:
+            return self.step(oc.DIV, self.one, self.step(oc.SQRT, a))
+        if opcode == oc.MONOMIAL and constants.get(c) in (-2, -1.5) and not self.exact:
+            # The slopes of a/b and of 1/√b, which can reuse one division.
+            base, times = (b, 2) if constants[c] == -2 else (self.step(oc.SQRT, b), 3)
+            return reduce(partial(self.step, oc.MUL), [self.step(oc.DIV, self.one, base)] * times, a)
         if opcode == oc.GREATER and b == self.zero and (oc.RELU, (a,)) in self._places:
             return self.step(opcode, self._places[oc.RELU, (a,)], b)  # so that `a` need not be kept
         if opcode == oc.UNEQUAL and b == self.zero and self.entries[a][0] in _CONDITIONS:

@@ -1,12 +1,13 @@
 """What the engine stands on, kept here so that engine.py holds only backpropagation."""
 
 from gradwalk.autograd.core.atomic import PathLike, uninterrupted, write_whole
-from gradwalk.autograd.core.checks import as_float, as_label
+from gradwalk.autograd.core.checks import as_float, as_label, is_real
 from gradwalk.autograd.core.errors import (
     GradientError,
     Unrecorded,
     require_recorded,
     undefined_gradient,
+    unrecorded,
 )
 from gradwalk.autograd.core.modes import EAGER, Mode, contained, current_mode, no_grad, using
 from gradwalk.autograd.core.node import (

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from gradwalk.autograd.core.op import Op
     from gradwalk.autograd.engine import Value
 
 
@@ -16,6 +18,16 @@ class GradientError(ArithmeticError):
 
 class Unrecorded(tuple[()]):
     """The slopes of a result that was made inside `no_grad`."""
+
+    made_by = ""
+
+
+@lru_cache(128)
+def unrecorded(op: Op) -> Unrecorded:
+    """What stands in for the slopes of `op`. Only the name of a built-in op is kept."""
+    slopes = Unrecorded()
+    slopes.made_by = op.name if op.is_built_in else ""
+    return slopes
 
 
 def require_recorded(root: Value) -> None:

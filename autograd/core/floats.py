@@ -93,6 +93,13 @@ def dot(*numbers: float) -> float:
     return exact_sum([*map(operator.mul, numbers[:n], numbers[n:]), *numbers[2 * n :]])
 
 
+def softmax(xs: Sequence[float]) -> list[float]:
+    top = largest(*xs)
+    weights = [math.exp(x - top) for x in xs]
+    whole = math.fsum(weights)
+    return [weight / whole for weight in weights]
+
+
 def logsumexp(*xs: float) -> float:
     top = largest(*xs)
     if not math.isfinite(top):

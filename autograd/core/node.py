@@ -92,6 +92,12 @@ class Node(Copyable):
         pairs = zip(self.inputs, self.slopes, strict=True)
         return [(x, slope) for x, slope in pairs if slope is not None and not x.is_constant]
 
+    def made_by(self) -> str:
+        """The name of the built-in operation that gave this node, even inside `no_grad`."""
+        if self.op and self.op.is_built_in:
+            return self.op.name
+        return getattr(self.slopes, "made_by", "")
+
     def is_stale(self) -> bool:
         """Whether `.data` was edited, so that this node no longer follows from its inputs."""
         if self.op is None:

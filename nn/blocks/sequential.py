@@ -6,7 +6,7 @@ from typing import Any
 
 from gradwalk.autograd.core import Op
 from gradwalk.nn.blocks.images import AvgPool2d, Conv2d, ImageBlock
-from gradwalk.nn.modules import MLP, Layer, Module, Neuron, as_activation, note_sigmoid, reader_of
+from gradwalk.nn.modules import MLP, Layer, Module, Neuron, as_activation, reader_of
 from gradwalk.nn.parts import Fitted, are_plain, as_list, name_layers, other_parts, superscript
 
 Step = Callable[[Any], Any]
@@ -50,8 +50,6 @@ class Sequential(Module):
         for step in self.steps:
             if isinstance(step, Op):
                 x = [step(number) for number in as_list(x)]
-                for out in x:
-                    note_sigmoid(step, out)
                 x = x[0] if len(x) == 1 else x
             else:
                 x = step(x)

@@ -45,10 +45,10 @@ class CompiledTrainer:
         self._params, self._moving = _moving(trainer.optimizer.params)
         self._job = job
         self._lowering = compiler.Lowering(graph, self._params, per_lane=True, exact=False)
-        program = _training_program(self._lowering, self._params)
+        rows = min(trainer.batch_size, len(trainer.inputs))
+        self._program = program = _training_program(self._lowering, self._params, rows == 1)
         self.check()
-        width = program.width(min(trainer.batch_size, len(trainer.inputs)))
-        self._program = program = program.for_one_lane() if width == 1 else program
+        width = program.width(rows)
         self._kernel = compiler.kernel_for(program, width, int(job.examples))
         self._train = compiler.load_kernel("epochs").train
         self._memory = program.slots(width)
@@ -139,12 +139,12 @@ class CompiledTrainer:
             self._eager.steps, self._state = self.steps, None
 
 
-def _training_program(lowering: compiler.Lowering, params: list[Value]) -> compiler.Program:
+def _training_program(lowering: compiler.Lowering, params: list[Value], one_lane: bool) -> compiler.Program:
     """Its columns are the inputs, the targets and a share of the batch. Its result is the loss."""
     (loss,), share = lowering.graph.outputs, lowering.tape.append(compiler.COLUMN)
     lowering.backward(loss, share)
     return compiler.assemble(
-        lowering.tape, [*lowering.columns, share], [lowering.place(loss)], params
+        lowering.tape, [*lowering.columns, share], [lowering.place(loss)], params, one_lane
     )
 
 

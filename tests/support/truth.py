@@ -26,6 +26,11 @@ def softmax(xs):
     return [w / mp.fsum(weights) for w in weights]
 
 
+def softmax_slopes(*xs):
+    p, *others = softmax(xs)
+    return p * mp.fsum(others), *(-p * q for q in others)
+
+
 def power_slopes(x, y):
     return y * x**y / x, x**y * mp.log(x) if x > 0 else None
 
@@ -81,6 +86,8 @@ TRUTH = {
         lambda *xs: max(xs) + mp.log1p(mp.fsum(mp.exp(x - max(xs)) for x in sorted(xs)[:-1])),
         lambda *xs: softmax(xs),
     ),
+    "softmax": (3, lambda *xs: softmax(xs)[0], softmax_slopes),
+    "probability": (2, lambda a, b: a / b, lambda a, b: (1 / b, -a / b**2)),
     "sign": (1, mp.sign, lambda x: (0,)),
     "sech2": (1, lambda x: mp.sech(x) ** 2, lambda x: (-2 * mp.sech(x) ** 2 * mp.tanh(x),)),
     "monomial": (3, lambda c, x, p: c * x**p, None),

@@ -1,4 +1,4 @@
-"""The kernel that runs a program on a single example. It takes `Program.for_one_lane()`."""
+"""The kernel that runs a program on a single example. It is assembled with `one_lane=True`."""
 
 # ruff: noqa: E701 (the table has one instruction a line)
 
@@ -79,8 +79,7 @@ def _product(code: Any, at: int, slots: Any, weights: Any, grads: Any) -> float:
                 y += w[i * k + j] * x[i]
             out[j] = y
     else:
-        for i in range(m):
-            add_scaled(shifted(grads, code[at + 3] + i * k), out[i], x, k)
+        add_scaled(shifted(grads, code[at + 3]), out, x, m, k)
     return trouble
 
 

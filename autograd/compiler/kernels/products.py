@@ -9,7 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gradwalk.autograd.compiler.kernels import simd
-from gradwalk.autograd.compiler.kernels.simd import FLOATS, called, load, shifted, splat, store
+from gradwalk.autograd.compiler.kernels.simd import FLOATS, called, fma, load, shifted, splat, store
 from gradwalk.autograd.compiler.opcodes import VECTOR
 
 _fma, _whole = simd.llvm("fmuladd"), ir.IntType(64)
@@ -136,11 +136,20 @@ def add_outer(grads: Any, y: Any, x: Any, m: int, k: int, lanes: int, width: int
         i += 3 if tall else 1
 
 
-@simd.inlined
-def add_scaled(out: Any, factor: float, numbers: Any, count: int) -> None:
-    """out += factor·numbers."""
-    whole = count - count % VECTOR
-    for i in range(0, whole, VECTOR):
-        store(out, i, load(out, i) + splat(factor) * load(numbers, i))
-    for i in range(max(whole, count - 3), count):  # the bound stops LLVM from vectorising this
-        out[i] += factor * numbers[i]
+@called
+def add_scaled(grads: Any, y: Any, x: Any, m: int, k: int) -> None:
+    """grads[i, j] += y[i]·x[j], for a single lane. The vectors run along the rows."""
+    j = 0
+    while j + 4 * VECTOR <= k:
+        xs = load(x, j), load(x, j + VECTOR), load(x, j + 2 * VECTOR), load(x, j + 3 * VECTOR)
+        for i in range(m):
+            row, factor = shifted(grads, i * k + j), splat(y[i])
+            for v in range(4):
+                store(row, v * VECTOR, fma(factor, xs[v], load(row, v * VECTOR)))
+        j += 4 * VECTOR
+    for i in range(m if j < k else 0):
+        row, whole = shifted(grads, i * k), k - k % VECTOR
+        for at in range(j, whole, VECTOR):
+            store(row, at, load(row, at) + splat(y[i]) * load(x, at))
+        for at in range(max(whole, k - 3), k):  # the bound stops LLVM from vectorising this
+            row[at] += y[i] * x[at]

@@ -90,6 +90,7 @@ def test_a_rule_that_raises_matters_only_when_reached(transform):
 POSITIVE, ANY = (1e-3, 1e3), (-3, 3)
 RANGES = {
     "div": [ANY, (0.1, 10)],
+    "probability": [ANY, (0.1, 10)],
     "pow": [(0.1, 5), ANY],
     "log": [POSITIVE],
     "log2": [POSITIVE],
