@@ -60,7 +60,8 @@ class Value(core.Node):  # `Node` adds what is not calculus: comparing, printing
     @staticmethod
     def apply(op: Op, operands: Sequence[Scalar]) -> Value:
         """The same for any operation, with its function and its slopes from the table in ops.py."""
-        inputs, mode = tuple(map(as_value, operands)), current_mode()
+        inputs = tuple([x if isinstance(x, Value) else as_value(x) for x in operands])
+        mode = current_mode()
         if mode.is_tracing:  # the compiler wants the operation, not its result
             return mode.apply(op, inputs)  # type: ignore[no-any-return]
         numbers = [source._data for source in inputs]

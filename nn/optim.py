@@ -59,13 +59,12 @@ class Optimizer:
 
     def restore(self, weights: Array, state: Array, steps: int) -> None:
         """Set all of the weights and the state, even if Ctrl-C arrives halfway."""
-        moving = [
-            (p, x) for p, x in zip(self.params, weights.tolist(), strict=True) if not p.is_frozen
-        ]
+        numbers = weights.tolist()
 
         def assign() -> None:
-            for parameter, weight in moving:
-                parameter.data = weight
+            for parameter, weight in zip(self.params, numbers, strict=True):
+                if not parameter.is_frozen:
+                    parameter.data = weight
             self.state, self.steps = state, steps
 
         uninterrupted(assign)

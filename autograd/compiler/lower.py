@@ -3,18 +3,27 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from operator import attrgetter, is_
-
 from typing import Any
 
 import numpy as np
 
-from gradwalk.autograd.ops import take
 from gradwalk.autograd.compiler import opcodes as oc
 from gradwalk.autograd.compiler.calculus import Calculus
 from gradwalk.autograd.compiler.tape import COLUMN, MEMBER, Product, Tape
-from gradwalk.autograd.compiler.trace import FLAT, ITEM, ROW, STOP, TABLE, Graph, Plain, Traced, TraceError
+from gradwalk.autograd.compiler.trace import (
+    FLAT,
+    ITEM,
+    ROW,
+    STOP,
+    TABLE,
+    Graph,
+    Plain,
+    Traced,
+    TraceError,
+)
 from gradwalk.autograd.core import OPS, Op
 from gradwalk.autograd.engine import Constant, Value, as_value, chain_rule, topological_order
+from gradwalk.autograd.ops import take
 
 _DOT = OPS["dot"]
 _op_of = attrgetter("op")
@@ -66,7 +75,9 @@ class Lowering:
 
     def replay(self, row: Sequence[float]) -> list[Value]:
         """The outputs for these inputs, as the engine computes them from the traced steps."""
-        nodes: dict[int, Any] = dict(zip(map(id, self.graph.inputs), map(as_value, row), strict=True))
+        nodes: dict[int, Any] = dict(
+            zip(map(id, self.graph.inputs), map(as_value, row), strict=True)
+        )
         for node in self.graph.nodes:
             op, inputs = node.op or STOP, list(map(nodes.get, map(id, node.inputs), node.inputs))
             if op is TABLE:

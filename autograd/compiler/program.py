@@ -42,7 +42,8 @@ class Program:
 
     def has_grads(self) -> bool:
         """Whether a gradient reaches any weight."""
-        return bool(np.isin(self.instructions()[:, 0], (oc.PRODUCT_GRAD, oc.TAKE_GRAD, oc.REDUCE)).any())
+        writers = oc.PRODUCT_GRAD, oc.TAKE_GRAD, oc.REDUCE
+        return bool(np.isin(self.instructions()[:, 0], writers).any())
 
     def for_one_lane(self) -> "Program":
         """The same, with every +, − and × as a MUL_ADD, which changes no bit."""

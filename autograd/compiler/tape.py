@@ -102,7 +102,8 @@ class Tape:
         if opcode == oc.MONOMIAL and constants.get(c) in (-2, -1.5) and not self.exact:
             # The slopes of a/b and of 1/√b, which can reuse one division.
             base, times = (b, 2) if constants[c] == -2 else (self.step(oc.SQRT, b), 3)
-            return reduce(partial(self.step, oc.MUL), [self.step(oc.DIV, self.one, base)] * times, a)
+            inverse = self.step(oc.DIV, self.one, base)
+            return reduce(partial(self.step, oc.MUL), [inverse] * times, a)
         if opcode == oc.GREATER and b == self.zero and (oc.RELU, (a,)) in self._places:
             return self.step(opcode, self._places[oc.RELU, (a,)], b)  # so that `a` need not be kept
         if opcode == oc.UNEQUAL and b == self.zero and self.entries[a][0] in _CONDITIONS:

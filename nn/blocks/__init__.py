@@ -1,5 +1,6 @@
-"""Building blocks for larger networks: `Sequential`, and layers for images."""
+"""Building blocks for larger networks: `Sequential`, `Embedding`, and layers for images."""
 
+from gradwalk.nn.blocks.embedding import Embedding
 from gradwalk.nn.blocks.images import (
     AvgPool2d,
     Conv2d,

@@ -31,6 +31,7 @@ from gradwalk.nn.parts.units import Unit, find_units, forward_graph, nodes_behin
 from gradwalk.nn.parts.weights import (
     Holder,
     Tensor,
+    all_weights,
     are_plain,
     has_attributes,
     is_ours,

@@ -5,14 +5,14 @@ from __future__ import annotations
 import dataclasses
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextvars import ContextVar, copy_context
+from contextvars import ContextVar
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gradwalk.autograd.core import slots_of
+from gradwalk.autograd.core import contained, slots_of
 from gradwalk.autograd.engine import Value
 
 Tensor = NDArray[Any]  # Values, in the shape that they are saved in
@@ -40,13 +40,19 @@ class Holder:
             if named.setdefault(name, tensor) is not tensor:
                 raise ValueError(f"two sets of weights are both called {name!r}. Rename one.")
         # Only a `parameters()` of the user's own can know of weights that are in no attribute.
-        known, context = {x for tensor in named.values() for x in tensor.flat}, copy_context()
-        context.run(_with_frozen.set, True)
-        others = [p for p in dict.fromkeys(context.run(self.parameters)) if p not in known]
+        known = {x for tensor in named.values() for x in tensor.flat}
+        others = [p for p in all_weights(self) if p not in known]
         return named | ({"parameters()": np.array(others, dtype=object)} if others else {})
 
     def _named_parts(self) -> dict[str, Any]:
         return attributes(self)
+
+
+@contained
+def all_weights(model: Any) -> list[Value]:
+    """`parameters()` with the frozen ones too, in an order that freezing does not change."""
+    _with_frozen.set(True)
+    return list(dict.fromkeys(model.parameters()))
 
 
 def set_frozen(weights: Iterable[Value], frozen: bool) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from gradwalk.autograd.core import OPS, Op
 from gradwalk.autograd.engine import Value
-from gradwalk.nn.blocks import AvgPool2d, Conv2d, Downsample, Sequential
+from gradwalk.nn.blocks import AvgPool2d, Conv2d, Downsample, Embedding, Sequential
 from gradwalk.nn.modules import ACTIVATIONS, MLP, Layer, Module, Neuron
 from gradwalk.nn.parts import are_plain, places_in
 
@@ -62,6 +62,7 @@ _KINDS: dict[type, tuple[Callable[[Any], Settings], Callable[..., Module]]] = {
     ),
     AvgPool2d: (lambda m: {"shape": m.shape, "size": m.size, "grid": m.grid}, AvgPool2d),
     Downsample: (lambda m: {"shape": m.shape}, Downsample),
+    Embedding: (lambda m: {"count": len(m.weight), "width": m.nout}, Embedding),
 }
 
 
@@ -155,6 +156,8 @@ def _least_weights(part: Settings) -> int:
     kind, given = (part["kind"], part["settings"]) if _is_module(part) else (None, {})
     if kind == "Conv2d":
         return abs(int(given["channels"]) * int(given["shape"][0]) * int(given["kernel"]) ** 2)
+    if kind == "Embedding":
+        return abs(int(given["count"]) * int(given["width"]))
     if kind in ("Neuron", "Layer"):
         return abs(int(given["nin"]) * int(given.get("nout", 1)))
     least = vars(_class_of(kind)).get("least_weights") if kind and kind != "Op" else None

@@ -139,7 +139,9 @@ class CompiledTrainer:
             self._eager.steps, self._state = self.steps, None
 
 
-def _training_program(lowering: compiler.Lowering, params: list[Value], one_lane: bool) -> compiler.Program:
+def _training_program(
+    lowering: compiler.Lowering, params: list[Value], one_lane: bool
+) -> compiler.Program:
     """Its columns are the inputs, the targets and a share of the batch. Its result is the loss."""
     (loss,), share = lowering.graph.outputs, lowering.tape.append(compiler.COLUMN)
     lowering.backward(loss, share)

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from gradwalk.autograd.compiler import numbers_of
 from gradwalk.autograd.engine import Value
 from gradwalk.nn.modules import Module
 from gradwalk.nn.optim import SGD, Adam, Optimizer
-from gradwalk.nn.parts import Array
+from gradwalk.nn.parts import Array, all_weights
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,26 +48,18 @@ class History:
         return f"History({len(self.loss)} epochs{progress}, {self.backend})"
 
 
-def _weights_of(model: Module) -> list[Value]:
-    """Every weight, in an order that freezing does not change."""
-    if not isinstance(model, Module):  # such as a class in micrograd's style
-        return list(model.parameters())
-    tensors = model.named_parameters().values()
-    return list(dict.fromkeys(weight for tensor in tensors for weight in tensor.flat))
-
-
 def ending_of(model: Module, kept: list[Value], optimizer: Optimizer, steps: int) -> Ending:
     """The end of a run whose snapshots hold the weights that are `kept`."""
-    weights, place = _weights_of(model), {weight: i for i, weight in enumerate(kept)}
+    weights, place = all_weights(model), {weight: i for i, weight in enumerate(kept)}
     places = {i: place[weight] for i, weight in enumerate(weights) if weight in place}
     momentum = optimizer.momentum if isinstance(optimizer, SGD) else 0.0
     is_adam = isinstance(optimizer, Adam)
-    return Ending(id(model), weights, _data(weights), places, steps, is_adam, momentum)
+    return Ending(id(model), weights, numbers_of(weights), places, steps, is_adam, momentum)
 
 
 def _counterparts(ending: Ending, model: Module) -> list[Value]:
     """The model's weights, less any Values that the run's own model has cached since."""
-    weights = _weights_of(model)
+    weights = all_weights(model)
     is_same = id(model) == ending.model_id and set(weights).issuperset(ending.weights)
     return ending.weights if is_same else weights
 
@@ -85,7 +78,7 @@ def check_history(history: History, model: Module, *, latest: bool = False) -> N
     if (ending := history.ending) is None:
         return
     weights = _counterparts(ending, model)
-    if np.array_equal(_data(weights), ending.data):
+    if np.array_equal(numbers_of(weights), ending.data):
         return
     if list(map(id, weights)) != list(map(id, ending.weights)):
         raise ValueError(
@@ -140,7 +133,3 @@ def _chosen(history: History, epochs: Iterable[int] | None, most: int | None) ->
             f"Train with fit(..., snapshots={wanted})."
         )
     return wanted
-
-
-def _data(weights: list[Value]) -> Array:
-    return np.array([weight.data for weight in weights])

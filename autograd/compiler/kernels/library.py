@@ -25,7 +25,9 @@ def _monomial(c: float, x: float, p: float) -> float:
 
 
 @called
-def look_up(code: Any, at: int, slots: Any, lanes: int, width: int, weights: Any, grads: Any) -> Any:
+def look_up(
+    code: Any, at: int, slots: Any, lanes: int, width: int, weights: Any, grads: Any
+) -> Any:
     """TAKE or TAKE_GRAD. Returns NaN if an index is not in the table, and otherwise 0."""
     ys, indices, m = code[at + 1] * width, code[at + 2] * width, code[at + 4]
     for lane in range(lanes):
