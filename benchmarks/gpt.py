@@ -272,13 +272,13 @@ def alone(tokens, width):
 
 def lookup(rows):
     """A row of the third table: the time that each further example adds to `predict`."""
-    model, times = nn.Embedding(rows, 16, seed=0), []
-    for count in (1, 100_000, 1_100_000):
+    model = nn.Embedding(rows, 16, seed=0)
+
+    def seconds(count):
         X = np.random.default_rng(0).integers(0, rows, count)
-        times.append(
-            min(timed(lambda: nn.predict(model, X, "compiled")[0, 0])[0] for _ in range(3))
-        )  # noqa: B023
-    print(f"| {rows:,} | {(times[2] - times[1]) * 1000:.0f} |")
+        return min(timed(lambda: nn.predict(model, X, "compiled")[0, 0])[0] for _ in range(3))
+
+    print(f"| {rows:,} | {(seconds(1_100_000) - seconds(100_000)) * 1000:.0f} |")
 
 
 def header(*cells):

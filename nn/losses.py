@@ -1,8 +1,8 @@
 """Losses. Each takes one example's output and target, and returns how wrong the output is."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterable
+from itertools import repeat
 from typing import Any
 
 from gradwalk.autograd import ops
@@ -111,29 +111,27 @@ def _binary_rule(z: Scalar, t: Scalar, out: Scalar) -> tuple[Scalar, Scalar]:
     return (1.0 - t) * ops.sigmoid(z) - t * ops.sigmoid(-z), -z
 
 
-def _class_parts(logits: Sequence[Scalar], t: Scalar) -> tuple[Any, list[Any], Any]:
-    """The top logit, exp of each one's gap to it, and the sum of those of the wrong classes."""
-    top = ops.maximum(*logits)
-    weights = [ops.exp(z - top) for z in logits]
-    return top, weights, ops.total(ops.where(t == k, 0.0, w) for k, w in enumerate(weights))
+def _class_parts(*args: Scalar) -> tuple[list[Any], list[Any], Any, Any]:
+    """The one-hot target, exp(z − top) for each logit, their sum over the wrong classes, and how
+    far the right class's logit is below the top one."""
+    *logits, t = args
+    one_hot, top = [1.0 * (t == k) for k in range(len(logits))], ops.maximum(*logits)
+    weights, right = [ops.exp(z - top) for z in logits], top
+    for is_right, z in zip(one_hot, logits, strict=True):
+        right = ops.where(is_right, z, right)
+    wrong = ops.total(map(ops.where, one_hot, repeat(0.0), weights))
+    return one_hot, weights, wrong, ops.where(1.0 * (right == math.inf), 0.0, top - right)
 
 
 def _class_function(*args: Scalar) -> Any:
-    *logits, t = args
-    (top, _, wrong), right = _class_parts(logits, t), _entry(logits, t)
-    gap = ops.where(right < top, top - right, 0.0)
-    return gap + ops.where(gap < math.inf, ops.log1p(wrong + ops.expm1(-gap)), 0.0)
+    _, _, wrong, gap = _class_parts(*args)
+    return gap + ops.where(1.0 * (gap < math.inf), ops.log1p(wrong + ops.expm1(-gap)), 0.0)
 
 
 def _class_rule(*args: Scalar) -> tuple[Scalar | None, ...]:
-    *logits, t, _ = args
-    top, weights, wrong = _class_parts(logits, t)
-    share = 1.0 / (wrong + ops.exp(_entry(logits, t) - top))
-    return *(ops.where(t == k, -wrong, w) * share for k, w in enumerate(weights)), None
-
-
-def _entry(logits: Sequence[Scalar], t: Scalar) -> Any:
-    return reduce(lambda rest, k: ops.where(t == k, logits[k], rest), range(len(logits)), 0.0)
+    one_hot, weights, wrong, gap = _class_parts(*args[:-1])
+    share = 1.0 / (wrong + ops.exp(-gap))
+    return *(x * share for x in map(ops.where, one_hot, repeat(-wrong), weights)), None
 
 
 def _class_text(index: int, count: int) -> str:

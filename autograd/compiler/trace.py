@@ -43,7 +43,10 @@ class Traced(Value):
 
     def __hash__(self) -> int:
         if current_mode().is_tracing and not current_mode().is_walking:
-            refuse("a traced value cannot be looked up in a dict or set. Use take(table, index).")
+            refuse(
+                "a traced value cannot be looked up in a dict or set. Use take(table, index) with "
+                "a list, or where(t == k, a, b)."
+            )
         return object.__hash__(self)
 
     def __bool__(self) -> NoReturn:
@@ -55,8 +58,8 @@ class Traced(Value):
     def __float__(self) -> NoReturn:
         refuse(
             "float(), int(), range(), indexing and math's functions need a number, and a traced "
-            "value has none. Use gradwalk's own functions, take(table, index) to look up, and "
-            "a closure for a fixed count."
+            "value has none. Use gradwalk's own functions, where(condition, a, b) to choose, "
+            "take(table, index) to look up, and a closure for a fixed count."
         )
 
     __index__ = __float__

@@ -1,6 +1,7 @@
 """Values and slopes against mpmath."""
 
 import csv
+import math
 import operator
 from pathlib import Path
 
@@ -92,6 +93,33 @@ def test_slope_survives_an_intermediate_that_does_not_fit_a_float(name, point):
     true = TRUTH[name][2](*map(mp.mpf, point))
     checked = [(s, float(t)) for s, t in zip(slopes, true, strict=True) if is_normal(t)]
     assert checked and all(slope == exactly(expected) for slope, expected in checked)
+
+
+@pytest.mark.parametrize("width", [3, 40])
+def test_softmax_keeps_the_winners_tiny_slope_at_any_width(width):
+    point = [1e6 + 50] + [1e6 - k / 7 for k in range(width - 1)]
+    xs = list(map(Value, point))
+    ag.softmax(xs)[0].backward()
+    true = TRUTH["softmax"][2](*map(mp.mpf, point))
+    assert [x.grad for x in xs] == exactly(list(map(float, true)))
+
+
+def test_each_probability_of_a_softmax_is_one_named_node():
+    xs = [Value(1), Value(2), Value(3)]
+    assert [(p.label, set(p.inputs)) for p in ag.softmax(xs)] == [(f"p{i}", set(xs)) for i in "₁₂₃"]
+
+
+@pytest.mark.parametrize(
+    ("logits", "loss"),
+    [
+        ([math.inf, 0], 0),
+        ([0, math.inf], math.inf),
+        ([-math.inf, 0], math.inf),
+        ([0, -math.inf], 0),
+    ],
+)
+def test_cross_entropy_of_an_infinite_logit_is_its_limit(logits, loss):
+    assert nn.cross_entropy(logits, 0) == loss
 
 
 def test_sums_survive_a_running_total_that_overflows():

@@ -50,7 +50,7 @@ def test_a_bad_index_is_refused_by_name(index, named, backend):
 
 
 class Words(nn.Module):
-    """Lookups of every kind: twice in one table, by a fixed index, tied, in numbers and computed."""
+    """Lookups: twice in one table, by a fixed index, tied, in numbers and computed."""
 
     def __init__(self):
         self.embedding, self.bias = nn.Embedding(5, 13, seed=0), [Value(k / 7) for k in range(5)]
