@@ -245,6 +245,10 @@ RIGHT = {
     ),
     "prints": closures("node._backward()", "print(node); node._backward()"),
     "slope 1 at the kink": closures("self.data > 0", "self.data >= 0"),
+    "its own __getattr__": closures(
+        "    def __neg__",
+        "    def __getattr__(self, name): raise AttributeError(name)\n    def __neg__",
+    ),
     "a stub": closures("t = math.tanh(self.data)", "raise NotImplementedError"),
     "whole powers only": closures("(int, float)", "int"),
     "a leak of 0.2": slopes(
@@ -323,6 +327,8 @@ FAULTY = {
     "depth first": (edit(with_pass(CLOSURES, BREADTH_FIRST), "pop(0)", "pop()"), ORDER),
     "recursive": (with_pass(CLOSURES, RECURSIVE), ORDER),
     "visited by data": (slopes("id(node)", "node.data"), ORDER),
+    "the order of a set": (closures("reversed(order)", "seen"), ORDER),
+    "slopes zipped with a set": (slopes("= children, slopes", "= set(children), slopes"), rule(None, "in a set")),
     "a child missing": (closures('(self, other), "*"', '(self,), "*"'), ("wrong-order", "mul", "children")),
     "no children": (closures('(self,), "tanh"', '(), "tanh"'), ("wrong-order", "tanh", "children")),
     "rule called": (closures(*CALLED), ("crash", "mul", "node._backward()")),

@@ -73,6 +73,8 @@ def _experiment(survey: Survey) -> str:
         return "It has no backward() yet, so only its values were tested."
     if not rules.check_seed(survey, first_grad):
         return "The rules can be tested once the pass starts rightly."
+    if not order.check_steadiness(survey):
+        return "The rules can be tested once the same graph always gives the same grads."
     rules.check_slopes(survey)
     if not order.check_twins(survey):
         return "Reused nodes can be tested once nodes are told apart."

@@ -22,6 +22,26 @@ def joining_form(survey: Survey) -> Form | None:
     return next(joins, None)
 
 
+def check_steadiness(survey: Survey) -> bool:
+    """See whether one graph always gives the same grads, which other experiments rely on."""
+    for form in (f for f in survey.sound() if f.arity == 2 and not survey.is_composite(f)):
+        runs = list(_again(survey.runner, survey.runs[form][0].example))
+        pairs = {(run.grads["x"], run.grads["y"]): run for run in runs if run.grads}
+        if len(pairs) == 2 and len(set(map(frozenset, pairs))) == 1:  # the slopes change places
+            # With one operand twice, the same fault shows every time.
+            twice = survey.runner.run(Example({"x": 3.0}, Step("out", form, "xx")))
+            if wrong := [run for run in (twice, *runs) if not run.is_right]:
+                survey.fail("shuffled", wrong[0])
+                return False
+    if join := joining_form(survey):
+        runs = list(_again(survey.runner, _chain(6, join)))  # too long to come right by luck
+        if len({str(run.grads) for run in runs}) > 1:
+            if wrong := [run for run in runs if not run.is_right]:
+                survey.fail("order", wrong[0])
+            return not wrong
+    return True
+
+
 def check_twins(survey: Survey) -> bool:
     """See whether two nodes with equal data are told apart, which later experiments rely on."""
     if join := joining_form(survey):
@@ -49,8 +69,7 @@ def check_order(survey: Survey, join: Form) -> None:
         survey.fail("order", worst)
         return
     for length in (6, 12, 24, 60):
-        chain = _example([(i - 1, -1) for i in range(length)], join)
-        if not (run := survey.runner.run(chain)).is_right:
+        if not (run := survey.runner.run(_chain(length, join))).is_right:
             survey.fail("deep", run)
             return
     for form in survey.sound():  # one operation may keep its own books wrongly
@@ -70,14 +89,19 @@ def _diamonds(form: Form, join: Form) -> Iterator[Example]:
 
 
 def _times_wrong(runner: Runner, run: Run) -> int:
-    """How often in a row it goes wrong again.
-
-    A set of nodes is ordered by their addresses, so a fault can come and go. Spare nodes move
-    the addresses, which finds an example that will also fail when it is pasted.
-    """
-    spares: list[Any] = []
-    again = (runner.run(run.example, spares=spares) for _ in range(_REPEATS))
+    """How often in a row it goes wrong again. An example should also fail when it is pasted."""
+    again = _again(runner, run.example)
     return next((i for i, run in enumerate(again) if run.is_right), _REPEATS)
+
+
+def _again(runner: Runner, example: Example) -> Iterator[Run]:
+    """Runs with the nodes at other addresses, on which the order of a set of nodes depends."""
+    spares: list[Any] = []
+    return (runner.run(example, spares=spares) for _ in range(_REPEATS))
+
+
+def _chain(length: int, join: Form) -> Example:
+    return _example([(i - 1, -1) for i in range(length)], join)
 
 
 def _shapes() -> Iterator[Shape]:

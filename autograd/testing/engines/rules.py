@@ -9,14 +9,14 @@ from typing import Literal
 from gradwalk.autograd.engine import Value
 from gradwalk.autograd.testing.engines.examples import Example, Step, alone, followed
 from gradwalk.autograd.testing.engines.forms import FORMS, Form
-from gradwalk.autograd.testing.engines.runner import Halted, NoNode, Run, Runner, close
+from gradwalk.autograd.testing.engines.runner import Halted, NoNode, Run, Runner, close, is_node
 
 # fmt: off
 Cause = Literal[  # wording.py says what each means
     "crash",
     "value", "swapped", "mutates",
     "no-seed", "wrong-seed", "dirty",
-    "slope", "forgets", "incoming", "unreached",
+    "slope", "forgets", "incoming", "unreached", "shuffled",
     "overwrites", "shares", "twice",
     "order", "twins", "deep",
 ]
@@ -98,7 +98,10 @@ def find_forms(survey: Survey) -> None:
 def _is_absent(run: Run) -> bool:
     if run.data or not run.failure:
         return False
-    return not run.failure.place or isinstance(run.failure.error, NotImplementedError)
+    error = run.failure.error
+    if isinstance(error, AttributeError) and error.name == run.example.steps[0].form.method:
+        return is_node(error.obj)  # which may have a __getattr__ of its own
+    return not run.failure.place or isinstance(error, NotImplementedError)
 
 
 def _is_refused(form: Form, survey: Survey) -> bool:

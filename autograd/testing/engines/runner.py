@@ -79,7 +79,7 @@ class Runner:
         return Watch(self._files, self._met)
 
     def run(self, example: Example, *, spares: list[Any] | None = None) -> Run:
-        """Both passes. Unused nodes are made in between, and kept, if there is a list for them."""
+        """Both passes. Given a list for `spares`, unused nodes come and go in between."""
         run = Run(example, example.lines(self.name))
         nodes: dict[str, Any] = {self.name: self.cls}
         names = [*example.leaves, *(step.name for step in example.steps)]
@@ -87,7 +87,9 @@ class Runner:
         def forward() -> None:
             for name, line in zip(names, run.code, strict=True):
                 if spares is not None:
-                    spares.extend(self.cls(1.0) for _ in range(self._random.randrange(8)))
+                    spares.extend(self.cls(1.0) for _ in range(4))
+                    self._random.shuffle(spares)
+                    del spares[-self._random.randint(2, 4) :]  # the next node takes a freed place
                 exec(_compiled(line), nodes)
                 if not is_node(nodes[name]):
                     raise NoNode(nodes[name])

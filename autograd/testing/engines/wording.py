@@ -60,6 +60,11 @@ _TEXTS: dict[Cause, tuple[Kind, str]] = {
         "{node}.grad {numbers}. Record every operand among the result's children, so that it "
         "gets its place in the topological order.",
     ),
+    "shuffled": (
+        "wrong-rule",
+        "The operands are paired with their slopes in an order that changes from run to run, as "
+        "when they are kept in a set. Here {node}.grad {numbers}. Keep them in a tuple or a list.",
+    ),
     "overwrites": (
         "overwrites",
         "The backward step of {who} overwrites a grad: it has `=` where `+=` belongs. Here {node} "
