@@ -25,7 +25,7 @@ def joining_form(survey: Survey) -> Form | None:
 def check_steadiness(survey: Survey) -> bool:
     """See whether one graph always gives the same grads, which other experiments rely on."""
     for form in (f for f in survey.sound() if f.arity == 2 and not survey.is_composite(f)):
-        runs = list(_again(survey.runner, survey.runs[form][0].example))
+        runs = list(_again(survey.runner, survey.runs[form][0].example, 10))
         pairs = {(run.grads["x"], run.grads["y"]): run for run in runs if run.grads}
         if len(pairs) == 2 and len(set(map(frozenset, pairs))) == 1:  # the slopes change places
             # With one operand twice, the same fault shows every time.
@@ -34,7 +34,7 @@ def check_steadiness(survey: Survey) -> bool:
                 survey.fail("shuffled", wrong[0])
                 return False
     if join := joining_form(survey):
-        runs = list(_again(survey.runner, _chain(6, join)))  # too long to come right by luck
+        runs = list(_again(survey.runner, _chain(6, join), 5))  # too long to come right by luck
         if len({str(run.grads) for run in runs}) > 1:
             if wrong := [run for run in runs if not run.is_right]:
                 survey.fail("order", wrong[0])
@@ -90,14 +90,14 @@ def _diamonds(form: Form, join: Form) -> Iterator[Example]:
 
 def _times_wrong(runner: Runner, run: Run) -> int:
     """How often in a row it goes wrong again. An example should also fail when it is pasted."""
-    again = _again(runner, run.example)
+    again = _again(runner, run.example, _REPEATS)
     return next((i for i, run in enumerate(again) if run.is_right), _REPEATS)
 
 
-def _again(runner: Runner, example: Example) -> Iterator[Run]:
+def _again(runner: Runner, example: Example, times: int) -> Iterator[Run]:
     """Runs with the nodes at other addresses, on which the order of a set of nodes depends."""
     spares: list[Any] = []
-    return (runner.run(example, spares=spares) for _ in range(_REPEATS))
+    return (runner.run(example, spares=spares) for _ in range(times))
 
 
 def _chain(length: int, join: Form) -> Example:

@@ -14,7 +14,7 @@ def remarks(survey: Survey) -> Iterator[str]:
     """The remarks on an engine that has passed."""
     runner = survey.runner
     if any(form.op == "add" and form.arity == 2 for form in survey.runs):
-        if _lines_to_double(runner, 11) > 12 * _lines_to_double(runner, 5):
+        if _lines_to_double(runner, 13) > 12 * _lines_to_double(runner, 5):
             yield (
                 "backward() follows every path separately. That is right, but its time doubles "
                 "with each reused node in a chain. A topological order visits each node once."

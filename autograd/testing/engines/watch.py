@@ -18,7 +18,7 @@ from types import CodeType, FrameType
 from typing import Any, NoReturn
 
 EXAMPLE_FILE = "<gradwalk example>"
-_MOST_LINES = 500_000  # micrograd needs about 100 for an example
+_MANY_LINES, _MOST_LINES = 2_000, 500_000  # micrograd needs about 100 for an example
 _MOST_BYTES = 250_000_000
 _NOT_THEIRS = (
     *(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")),
@@ -93,6 +93,9 @@ class Watch:
         code = frame.f_code
         if self._is_theirs(code):
             self.calls[code] = None
+            if self.lines > _MANY_LINES:  # as on a long tape. From here, a call counts as one line.
+                self._on_line(frame, "line", None)
+                return None
             # `while True: pass` never gets to a new line, so a first call is followed more closely.
             frame.f_trace_opcodes = code not in self._met
             self._met.add(code)
