@@ -1,7 +1,7 @@
 """A scalar autograd engine that shows its work."""
 
 from gradwalk.autograd.compiler import jit
-from gradwalk.autograd.core import GradientError, Op, no_grad
+from gradwalk.autograd.core import GradientError, Op, group, no_grad
 from gradwalk.autograd.engine import Value
 from gradwalk.autograd.ops import (
     acos,
@@ -64,6 +64,7 @@ __all__ = [
     "explain",
     "expm1",
     "grad",
+    "group",
     "hessian",
     "hypot",
     "jacobian",

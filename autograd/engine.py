@@ -34,7 +34,7 @@ class Value(core.Node):  # `Node` adds what is not calculus: comparing, printing
         self.op = op  # the operation that made this node
         self.inputs = inputs  # the nodes that it was made from
         self.slopes = slopes  # its derivative with respect to each input
-        self.label, self.group, self.is_frozen = "", (), False
+        self.label, self.is_frozen = "", False
         return self
 
     # The forward pass. Here are +, − and × in full: the result, the inputs, and a slope for each.
@@ -62,7 +62,7 @@ class Value(core.Node):  # `Node` adds what is not calculus: comparing, printing
         """The same for any operation, with its function and its slopes from the table in ops.py."""
         inputs = tuple([x if isinstance(x, Value) else as_value(x) for x in operands])
         mode = current_mode()
-        if mode.is_tracing:  # the compiler wants the operation, not its result
+        if mode.is_tracing or mode.is_marking:  # the compiler or a picture wants to hear of it
             return mode.apply(op, inputs)  # type: ignore[no-any-return]
         numbers = [source._data for source in inputs]
         data = op.evaluate(numbers)

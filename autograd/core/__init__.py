@@ -13,6 +13,7 @@ from gradwalk.autograd.core.modes import EAGER, Mode, contained, current_mode, n
 from gradwalk.autograd.core.node import (
     Node,
     Slopes,
+    StockLabel,
     are_operands,
     data_of,
     grad_lock,
@@ -29,3 +30,4 @@ from gradwalk.autograd.core.reach import (
     names_in,
     slots_of,
 )
+from gradwalk.autograd.core.scopes import Scope, call_in_scope, current_scope, group

@@ -19,6 +19,7 @@ class Mode:
 
     has_grad: bool = True  # false inside `no_grad`
     is_tracing: bool = False  # if so, a node hands the mode everything that is done with it
+    is_marking: bool = False  # if so, the mode makes each node, and notes where it was made
 
     def without_grad(self) -> Mode:
         """The mode that `no_grad` switches to."""

@@ -20,6 +20,7 @@ from gradwalk.autograd.core.printing import printable
 
 if TYPE_CHECKING:
     from gradwalk.autograd.core.op import Op
+    from gradwalk.autograd.core.scopes import Scope
     from gradwalk.autograd.engine import Value
 
 Slopes = tuple[float | None, ...]  # one per input; None where no gradient flows
@@ -28,6 +29,12 @@ Slopes = tuple[float | None, ...]  # one per input; None where no gradient flows
 new_leaves: ContextVar[dict[int, Node] | None] = ContextVar("new_leaves", default=None)
 
 _MICROGRAD_NAMES = {"add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**", "relu": "ReLU"}
+
+
+class StockLabel(str):
+    """A label that the library chose, such as w₁₂. Unlike a user's, it gives way to other names."""
+
+    __slots__ = ()
 
 
 def _comparison(relation: Callable[[Any, Any], Any]) -> Callable[[Node, Any], bool]:
@@ -42,24 +49,36 @@ def _comparison(relation: Callable[[Any, Any], Any]) -> Callable[[Node, Any], bo
 class Node(Copyable):
     """The base class of `Value`, which engine.py completes."""
 
-    __slots__ = ("_data", "_grad", "group", "inputs", "is_frozen", "label", "op", "slopes")
+    __slots__ = ("_data", "_grad", "_group", "inputs", "is_frozen", "label", "op", "slopes")
 
     op: Op | None
     inputs: tuple[Value, ...]
     slopes: Slopes
     label: str  # its name in pictures and errors
-    group: tuple[str, ...]  # the parts of a network that it belongs to, outermost first
+    scope: Scope | None = None  # the `group` block or the module's call that made it
     is_frozen: bool  # whether it is a weight that training leaves alone
     is_constant = False
     is_number = False  # whether it stands in for a float that `jit` was given, and compares as one
     _data: float
     _grad: float
+    _group: tuple[str, ...]
 
     def __new__(cls, *args: Any, **named: Any) -> Self:
         leaf = object.__new__(cls)
         if (noted := new_leaves.get()) is not None:
             noted[id(leaf)] = leaf
+        if current_mode().is_marking:
+            current_mode().mark(leaf)
         return leaf
+
+    @property
+    def group(self) -> tuple[str, ...]:
+        """The layer and the neuron that it belongs to, if any."""
+        return getattr(self, "_group", ())
+
+    @group.setter
+    def group(self, titles: tuple[str, ...]) -> None:
+        self._group = titles
 
     @property
     def data(self) -> float:

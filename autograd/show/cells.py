@@ -9,6 +9,7 @@ from gradwalk.autograd.show.scene import Arrow, Box, Scene, parameters_in
 from gradwalk.autograd.show.text import (
     UNKNOWN,
     counted,
+    equation,
     formula,
     is_bare,
     number,
@@ -19,6 +20,7 @@ from gradwalk.autograd.show.text import (
 # Blue and orange stay apart under every common colour blindness, and the sign is written too.
 INK = {
     "name": "#0f172a",
+    "title": "#0f172a",
     "data": "#0f172a",
     "note": "#475569",
     "positive": "#1d4ed8",
@@ -48,6 +50,14 @@ class Cell(NamedTuple):
     blank: str = ""  # what the player shows until the number is computed
 
 
+class Style(NamedTuple):
+    """How much the boxes tell: "grads", "values" or only the "shape", and to how many digits."""
+
+    show: str = "grads"
+    digits: int = 3
+
+
+_IN_FULL = Style()
 Rows = list[list[Cell]]
 
 
@@ -56,12 +66,15 @@ class Texts(NamedTuple):
 
     boxes: list[Rows]
     arrows: list[str]
+    has_grads: bool = True
 
 
-def texts_of(scene: Scene, audit: Audit = _NOTHING_HELD) -> Texts:
+def texts_of(scene: Scene, audit: Audit = _NOTHING_HELD, style: Style = _IN_FULL) -> Texts:
     """With an `audit`, the boxes also show each `.grad` that is not the derivative."""
-    boxes = [_rows(box, audit) for box in scene.boxes]
-    return Texts(boxes, [slope_text(arrow, scene) for arrow in scene.arrows])
+    boxes = [_rows(box, audit, style) for box in scene.boxes]
+    if style.show != "grads":
+        return Texts(boxes, [""] * len(scene.arrows), has_grads=False)
+    return Texts(boxes, [slope_text(arrow, scene, style.digits) for arrow in scene.arrows])
 
 
 def has_size(box: Box) -> bool:
@@ -69,49 +82,66 @@ def has_size(box: Box) -> bool:
     return box.face is None and bool(parameters_in(box)) and not _is_listed(box)
 
 
-def _rows(box: Box, audit: Audit) -> Rows:
+def _rows(box: Box, audit: Audit, style: Style) -> Rows:
     """What a box says, line by line."""
     node = box.face
     if node is None:
-        return _summary(box, audit)
+        return _summary(box, audit, style)
     if is_bare(node):
         return [[Cell("name", node.label)]]
-    cells = [] if type(node) is Constant else _grad_cells(node, audit)
-    data, grad = number(node.data), [[cell] for cell in cells] + _folded_away(box, audit)
+    cells = [] if type(node) is Constant else _grad_cells(node, audit, style)
+    data = number(node.data, style.digits)
+    grad = [[cell] for cell in cells] + _folded_away(box, audit, style)
     if node.op is None:
-        return [[Cell("name", f"{node.label} = {data}")], *grad]
+        return [[_leaf_cell(node, style)], *grad]
     how = _short_formula(node) if box.kind == "value" else ""
+    if style.show == "shape":
+        return [[Cell("name", equation(node.label, how or node.label))]]
     if not how or how == node.label:
         return [[Cell("data", f"{node.label} = {data}", f"{node.label} = ?")], *grad]
     return [[Cell("name", f"{node.label} = {how}")], [Cell("data", data, "?")], *grad]
 
 
-def slope_text(arrow: Arrow, scene: Scene) -> str:
+def _leaf_cell(leaf: Value, style: Style) -> Cell:
+    data = "" if style.show == "shape" else f" = {number(leaf.data, style.digits)}"
+    return Cell("name", leaf.label + data)
+
+
+def slope_text(arrow: Arrow, scene: Scene, digits: int = 3) -> str:
     """The number on an arrow, if it has one and there is room for it."""
     if arrow.slope is None or arrow.slope is UNKNOWN:
         return ""
-    return "" if arrow.tail.kind == "constant" or scene.is_crowded(arrow) else number(arrow.slope)
+    is_left_out = arrow.tail.kind == "constant" or scene.is_crowded(arrow)
+    return "" if is_left_out else number(arrow.slope, digits)
 
 
-def grad_cell(grad: float) -> Cell:
+def grad_cell(grad: float, digits: int = 3) -> Cell:
     role = "positive" if grad > 0 else "negative" if grad < 0 else "zero"
-    return Cell(role, f"∇ {number(grad)}")
+    return Cell(role, f"∇ {number(grad, digits)}")
 
 
-def _grad_cells(node: Value, audit: Audit) -> list[Cell]:
+def _apart(held: float, true: float, style: Style) -> tuple[str, str]:
+    """Two numbers to the style's digits, or to more if they would look the same."""
+    a, b = number(held, style.digits), number(true, style.digits)
+    return (a, b) if f"{held:.{style.digits}g}" != f"{true:.{style.digits}g}" else told_apart(held, true)
+
+
+def _grad_cells(node: Value, audit: Audit, style: Style) -> list[Cell]:
     """A node's ∇, and its `.grad` if that is something else."""
+    if style.show != "grads":
+        return []
     if audit.state is State.EMPTY:
         undefined = [grad_cell(node.grad)] if math.isnan(node.grad) else []
         return [*undefined, Cell("zero", ".grad = 0")]
     if node not in audit.held:
-        return [grad_cell(node.grad)]
-    held, true = told_apart(audit.held[node], node.grad)
+        return [grad_cell(node.grad, style.digits)]
+    held, true = _apart(audit.held[node], node.grad, style)
     if audit.state is State.UNFINISHED and audit.is_amiss(node):
         return [Cell("zero", f"∇ {true}"), Cell("data", f".grad = {held} so far")]
     role = _held_role([node], audit)
     cells = [Cell(grad_cell(node.grad).role, f"∇ {true}"), Cell(role, f".grad = {held}")]
     if audit.fault and audit.fault.node is node:
-        _, expected = told_apart(audit.held[node], audit.fault.expected)
+        _, expected = _apart(audit.held[node], audit.fault.expected, style)
         cells.append(Cell("fault", f"first wrong: should be {expected}"))
     return cells
 
@@ -121,13 +151,13 @@ def _held_role(nodes: list[Value], audit: Audit) -> str:
     return "held" if any(map(audit.is_amiss, nodes)) and not is_harmless else "note"
 
 
-def _folded_away(box: Box, audit: Audit) -> Rows:
+def _folded_away(box: Box, audit: Audit, style: Style) -> Rows:
     """Both numbers for the one node, of those that a box hides, whose `.grad` is furthest off."""
     hidden = [x for x in box.nodes if x is not box.face and audit.is_amiss(x)]
-    if not hidden or audit.state is State.EMPTY:
+    if not hidden or audit.state is State.EMPTY or style.show != "grads":
         return []
     node = max(hidden, key=lambda x: (x.op is None, abs(audit.held[x] - x.grad)))
-    held, true = told_apart(audit.held[node], node.grad)
+    held, true = _apart(audit.held[node], node.grad, style)
     return [[Cell(_held_role(hidden, audit), f"{node.label}: ∇ {true}, .grad = {held}")]]
 
 
@@ -149,27 +179,27 @@ def _is_listed(box: Box) -> bool:
     return len(parameters_in(box)) == len(box.nodes) <= _MOST_LISTED
 
 
-def _summary(box: Box, audit: Audit) -> Rows:
+def _summary(box: Box, audit: Audit, style: Style) -> Rows:
     parameters = parameters_in(box)
     if _is_listed(box):
-        listed = [
-            [Cell("name", f"{p.label} = {number(p.data)}"), *_grad_cells(p, audit)]
-            for p in parameters
-        ]
+        listed = [[_leaf_cell(p, style), *_grad_cells(p, audit, style)] for p in parameters]
         return [row + [Cell("note", "")] * (max(map(len, listed)) - len(row)) for row in listed]
-    lines = [[Cell("name", box.title)]] + ([[Cell("note", box.note)]] if box.note else [])
+    notes = [box.within and f"in {box.within}", box.note]
+    lines = [[Cell("title", box.title)], *([Cell("note", note)] for note in notes if note)]
     if parameters:
         lines.append([Cell("note", counted(len(parameters), "parameter"))])
-        lines += [[cell] for cell in _size_cells(parameters, audit)]
-    return lines if any(p in audit.held for p in parameters) else lines + _folded_away(box, audit)
+    if style.show == "grads":
+        lines += [[cell] for cell in _size_cells(parameters, audit, style) if parameters]
+    is_told = any(p in audit.held for p in parameters)
+    return lines if is_told else lines + _folded_away(box, audit, style)
 
 
-def _size_cells(parameters: list[Value], audit: Audit) -> list[Cell]:
+def _size_cells(parameters: list[Value], audit: Audit, style: Style) -> list[Cell]:
     """As `_grad_cells`, for the length of many grads."""
     if audit.state is State.EMPTY:
         return [Cell("zero", "‖.grad‖ = 0")]
     if not any(p in audit.held for p in parameters):
-        return [Cell("size", f"‖∇‖ {number(size(parameters))}")]
+        return [Cell("size", f"‖∇‖ {number(size(parameters), style.digits)}")]
     length = math.hypot(*(audit.held.get(p, p.grad) for p in parameters))
-    held, true = told_apart(length, size(parameters))
+    held, true = _apart(length, size(parameters), style)
     return [Cell("size", f"‖∇‖ {true}"), Cell(_held_role(parameters, audit), f"‖.grad‖ = {held}")]

@@ -5,11 +5,10 @@ from collections.abc import Collection
 
 import graphviz
 
-from gradwalk.autograd.show import grid
+from gradwalk.autograd.show import grid, rows
 from gradwalk.autograd.show.cells import FILL, INK, Cell, Rows, Texts
-from gradwalk.autograd.show.groups import Neuron
 from gradwalk.autograd.show.layout import Picture
-from gradwalk.autograd.show.scene import Arrow, Box, Scene
+from gradwalk.autograd.show.scene import Arrow, Box, Cluster, Scene
 
 LINE, _PALE = "#7c8aa0", "#c3cbd7"
 _LIT = {"color": "#0f172a", "penwidth": "2"}
@@ -25,7 +24,7 @@ def to_dot(scene: Scene, texts: Texts, lit: Collection[Box] = ()) -> Picture:
         | {"margin": "0.08,0.03", "width": "0.3", "height": "0.3"},
         edge_attr={"arrowsize": "0.6", "color": LINE, "fontcolor": INK["data"], **_FONT},
     )
-    plan = grid.plan(scene, texts)
+    plan = rows.plan(scene, texts) if scene.is_diagram else grid.plan(scene, texts)
     if plan:  # `nop2` draws at the positions given. A node that the user adds goes beside the root.
         picture.attr(layout="nop2", outputorder="edgesfirst")
         picture.node_attr["pos"] = "60,0"
@@ -40,7 +39,7 @@ def to_dot(scene: Scene, texts: Texts, lit: Collection[Box] = ()) -> Picture:
     for frame in frames.values():
         picture.subgraph(frame)
     for arrow, slope in zip(scene.arrows, texts.arrows, strict=True):
-        look = _look(arrow, scene) | (_LIT if arrow.tail in lit else {})
+        look = _look(arrow, scene, texts.has_grads) | (_LIT if arrow.tail in lit else {})
         look |= {"label": f" {slope} "} if slope else {}
         look |= _arrow_place(arrow, scene, plan) if plan else {}
         picture.edge(f"n{arrow.tail.index}", f"n{arrow.head.index}", id=f"a{arrow.index}", **look)
@@ -48,20 +47,21 @@ def to_dot(scene: Scene, texts: Texts, lit: Collection[Box] = ()) -> Picture:
 
 
 def is_pale(arrow: Arrow, scene: Scene) -> bool:
-    return scene.is_crowded(arrow) or arrow.tail.kind == "constant" or arrow.tail.is_shared
+    is_aside = arrow.tail.is_shared and not scene.is_diagram
+    return scene.is_crowded(arrow) or arrow.tail.kind == "constant" or is_aside
 
 
-def _look(arrow: Arrow, scene: Scene) -> dict[str, str]:
+def _look(arrow: Arrow, scene: Scene, has_grads: bool) -> dict[str, str]:
     # `dot` keeps heavy arrows short and straight.
     look = {"color": _PALE} if is_pale(arrow, scene) else {"weight": "4"}
     if scene.is_crowded(arrow):
         look["arrowhead"] = "none"
-    if arrow.is_dead:
+    if has_grads and arrow.is_dead:
         look["style"] = "dashed"
     return look
 
 
-def _frame(cluster: Neuron, index: int, plan: grid.Plan | None) -> graphviz.Digraph:
+def _frame(cluster: Cluster, index: int, plan: grid.Plan | None) -> graphviz.Digraph:
     look = {"style": "rounded,filled", "color": "#d5dbe5", "fillcolor": "#f4f6fa", "margin": "6"}
     look |= {"label": f"<{inked(Cell('note', cluster.title))}>", "labeljust": "r"}
     if plan:
@@ -94,6 +94,7 @@ def inked(cell: Cell) -> str:
     text = html.escape(cell.text or " ").replace("\\", "\\\\")
     if "\N{LEFT-TO-RIGHT MARK}" in text:  # in a PNG, the first letter sets the line's direction
         text = "\N{LEFT-TO-RIGHT MARK}" + text
+    text = f"<b>{text}</b>" if cell.role == "title" else text
     return f'<font color="{INK[cell.role]}">{text}</font>'
 
 

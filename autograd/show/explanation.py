@@ -14,6 +14,7 @@ from pathlib import Path
 from gradwalk.autograd.core import as_float, require_recorded, undefined_gradient
 from gradwalk.autograd.engine import Constant, Value
 from gradwalk.autograd.show import paths as _paths
+from gradwalk.autograd.show.chances import chances_line, rule
 from gradwalk.autograd.show.notes import for_explanation
 from gradwalk.autograd.show.player import Player
 from gradwalk.autograd.show.recording import Recording, is_parameter, record, root_of, walk
@@ -26,7 +27,7 @@ from gradwalk.autograd.show.text import (
     for_terminal,
     formula,
     number,
-    rule,
+
 )
 
 _DIGITS = 4
@@ -157,6 +158,7 @@ class Explanation:
         for step in islice((step for step in self._steps() if step.formula), _MOST_STEPS):
             data, grad = number(step.data, _DIGITS), number(step._copy.grad, _DIGITS)
             table.append([f"{equation(step.name, step.formula)} = {data}, grad {grad}"])
+            table += [[f"  {line}"] for line in chances_line(step._copy, _DIGITS)]
             table += [_row(step, share) for share in step.shares[:_MOST_SHARES]]
             table += [[f"  {line}"] for line in _more(len(step.shares) - _MOST_SHARES, "input")]
         lines = _aligned(table) + _more(sum(bool(x.inputs) for x in order) - _MOST_STEPS, "step")
@@ -181,13 +183,14 @@ def explain(
     level: str = "auto",
     exercise: bool = False,
     lr: float = 0.1,
+    names: object = None,
 ) -> Explanation:
     """The backward pass from `value`, step by step. It changes no `.grad`.
 
-    Print the result for a table, or display it in a notebook for the player. `products` and
-    `level` are as in `draw`. With `exercise`, the player asks for each gradient before it shows
-    it. `lr` is the learning rate at which it first shows a parameter's update. `value` may
-    also be a node of another engine.
+    Print the result for a table, or display it in a notebook for the player. `products`,
+    `level` and `names` are as in `draw`. With `exercise`, the player asks for each gradient before
+    it shows it. `lr` is the learning rate at which it first shows a parameter's update. `value`
+    may also be a node of another engine.
 
     >>> x = Value(3, label="x")
     >>> [(step.name, step.grad) for step in explain(x * x + 1).steps]
@@ -199,7 +202,7 @@ def explain(
     root, mirror = root_of(value)
     require_recorded(root)
     nodes = walk(root)
-    recording = record(nodes, products, mirror)
+    recording = record(nodes, products, mirror, names)
     for leaf in () if mirror else filter(is_parameter, nodes):
         if math.isnan(recording.copies[leaf].grad):
             raise undefined_gradient(nodes, leaf)

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from gradwalk.autograd.show.cells import Rows, Texts
-from gradwalk.autograd.show.scene import Arrow, Box, Scene
+from gradwalk.autograd.show.scene import Arrow, Box, Frame, Scene
 
 Point = tuple[float, float]
 
@@ -48,7 +48,8 @@ class _Block:
 
 def plan(scene: Scene, texts: Texts) -> Plan | None:
     """The layout, or None where `dot` does better."""
-    trees = _blocks(scene)
+    is_framed = any(isinstance(box.cluster, Frame) for box in scene.boxes)
+    trees = None if is_framed else _blocks(scene)
     blocks = trees or [_Block([box]) for box in scene.boxes]
     block_of = {box: block for block in blocks for box in block.boxes}
     between = [a for a in scene.arrows if block_of[a.tail] is not block_of[a.head]]
@@ -99,8 +100,11 @@ def _letter_width(letter: str) -> float:
     return 10.0 if letter.isupper() or letter == "∇" else 7.9
 
 
-def _size(text: Rows) -> Point:
-    columns = [max(width_of(cell.text) for cell in cells) for cells in zip(*text, strict=True)]
+def size_of(text: Rows) -> Point:
+    columns = [
+        max(width_of(cell.text) * (1.1 if cell.role == "title" else 1) for cell in cells)
+        for cells in zip(*text, strict=True)
+    ]
     return max(sum(columns) + 8 * len(columns) + 4, 24), _LINE_HEIGHT * len(text) + 6
 
 
@@ -109,7 +113,7 @@ class _Layout:
 
     def __init__(self, scene: Scene, texts: Texts) -> None:
         self.scene, self.x = scene, 0.0
-        self.plan = Plan(dict(zip(scene.boxes, map(_size, texts.boxes), strict=True)))
+        self.plan = Plan(dict(zip(scene.boxes, map(size_of, texts.boxes), strict=True)))
         self.rooms = [width_of(text) + 8 if text else 0 for text in texts.arrows]
         self.bends: dict[Arrow, float] = {}  # the x at which an arrow turns towards its head
         self.aims: dict[Box, list[float]] = {}  # the heights at which a box's arrows arrive
@@ -224,7 +228,7 @@ class _Layout:
                 if self.scene.is_crowded(arrow):
                     self.plan.routes[arrow] = [start[0], start[0], tip, tip]
                 else:
-                    self.plan.routes[arrow] = start + _curve(start[-1], (tip[0] - HEAD, tip[1]))
+                    self.plan.routes[arrow] = start + curve(start[-1], (tip[0] - HEAD, tip[1]))
         return self.plan
 
     def _start(self, arrow: Arrow) -> list[Point]:
@@ -234,14 +238,14 @@ class _Layout:
         x = route[0][0]
         if arrow in self.lanes:
             left, x, y = self.lanes[arrow]
-            route += _curve(route[0], (left, y))
+            route += curve(route[0], (left, y))
         bend = self.bends.get(arrow, x)
         if self._label_width(arrow):
             self.plan.labels[arrow] = (x + bend) / 2, y - 9
-        return route + _curve(route[-1], (bend, y)) if (bend, y) != route[-1] else route
+        return route + curve(route[-1], (bend, y)) if (bend, y) != route[-1] else route
 
 
-def _curve(start: Point, end: Point) -> list[Point]:
+def curve(start: Point, end: Point) -> list[Point]:
     """The rest of a curve that leaves `start` and reaches `end` level."""
     middle = (start[0] + end[0]) / 2
     return [(middle, start[1]), (middle, end[1]), end]

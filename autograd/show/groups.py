@@ -42,7 +42,7 @@ class Use:
 def find_neurons(recording: Recording) -> list[Neuron]:
     """The neurons of a recorded graph, in the order of their first use."""
     uses = _find_uses(recording)
-    neurons = _find_owners(uses)
+    neurons = _find_owners(uses, recording)
     readers: dict[Value, dict[Use, Neuron]] = {}
     for neuron in neurons:
         for use in neuron.uses:
@@ -90,13 +90,14 @@ def _find_uses(recording: Recording) -> list[Use]:
     return [Use(use.group, nodes) for use, nodes in uses.items()]
 
 
-def _find_owners(uses: list[Use]) -> list[Neuron]:
+def _find_owners(uses: list[Use], recording: Recording) -> list[Neuron]:
     """Uses with the same group and parameters are one neuron. A repeated title is another layer."""
     neurons: dict[object, Neuron] = {}
     latest: dict[object, Layer] = {}  # by title, and by title and first input
     titles: Counter[str] = Counter()
     for use in uses:
-        inside, title = set(use.nodes), use.group[0]
+        around = recording.parts.shown(recording.parts.path(use.nodes[0]))
+        inside, title = set(use.nodes), " · ".join([*around, use.group[0]])
         read = [x for node in use.nodes for x in node.inputs if x not in inside]
         weight = next((x for x in read if is_parameter(x) and x.group), None)
         if (use.group, weight) not in neurons:

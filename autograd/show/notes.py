@@ -17,7 +17,11 @@ def for_picture(recording: Recording) -> list[str]:
     audit, root = recording.audit, recording.root
     if not recording.mirror and isinstance(recording.originals()[root].slopes, Unrecorded):
         return [f"{root.label} was computed inside no_grad(), so it has no graph to show."]
-    notes = _on_held(recording, None)
+    if recording.has_several_outputs and audit.state is not State.EMPTY:
+        differs = "A box also gives its .grad where backward() has left something else there."
+        notes = [differs] if any(map(audit.is_amiss, recording.order)) else []
+    else:
+        notes = _on_held(recording, None)
     if audit.state is not State.EMPTY and any(node in audit.held for node in audit.frozen):
         notes.append("A frozen weight's .grad stays 0. Its ∇ is the gradient that it would get.")
     return notes + _on_slopes(recording)

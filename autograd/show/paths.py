@@ -20,7 +20,9 @@ from gradwalk.autograd.show.recording import Recording
 from gradwalk.autograd.show.text import counted, derivative, factor, for_terminal, formula, number
 
 _MOST_COUNTED = 10**100  # counting on, in ever longer integers, would take quadratic time
-_MOST_FACTORS = 12
+MOST_FACTORS = 1_000  # that are written out for one path; `Path.slopes` has them all
+_LONG_CHAIN, _FAR_FROM_ONE = 6, 100  # so many factors, which change a gradient so many times
+_LINE_LENGTH = 100
 _NEARLY_FLAT = 0.01
 _SATURATING = {ops.sigmoid, ops.tanh, ops.softplus, ops.erf, ops.atan}
 
@@ -100,9 +102,9 @@ class Path:
         """A flat branch counts as 0."""
         return [user.slopes[i] or 0.0 for user, i in self.link.edges()]
 
-    def describe(self, digits: int = 3) -> tuple[str, str]:
-        """Its route and its product, written out. A long path is cut short."""
-        edges = list(islice(self.link.edges(), _MOST_FACTORS))
+    def describe(self, digits: int = 3, most: int = 12) -> tuple[str, str]:
+        """Its route and its product, written out as far as the first `most` factors."""
+        edges = list(islice(self.link.edges(), most))
         names = [self.start.label, *(user.label for user, _ in edges)]
         factors = [factor(user.slopes[i] or 0.0, digits) for user, i in edges]
         if self.link.length > len(edges):
@@ -112,7 +114,7 @@ class Path:
         return " → ".join(names), f"{' × '.join(factors)} = {product}" if factors else product
 
     def __repr__(self) -> str:
-        return for_terminal([":  ".join(self.describe(4))])
+        return for_terminal([":  ".join(self.describe(4, MOST_FACTORS))])
 
 
 @dataclass(frozen=True, repr=False)
@@ -142,11 +144,24 @@ class Why:
     def __repr__(self) -> str:
         lines = [self.heading(4)]
         for path in self.paths:
-            route, product = path.describe(4)
-            lines += [f"  {route}", f"      {product}"]
+            route, product = path.describe(4, MOST_FACTORS)
+            lines += [f"  {line}" for line in wrapped(route, "→")]
+            lines += [f"      {line}" for line in wrapped(product, "×")]
         if self.others():
             lines.append(f"  {self.others(4)}")
         return for_terminal(lines + self.notes)
+
+
+def wrapped(chain: str, sign: str, length: int = _LINE_LENGTH) -> list[str]:
+    """A long route or product in lines, each of which after the first starts with its sign."""
+    first, *rest = chain.split(f" {sign} ")
+    lines = [first]
+    for term in rest:
+        if len(lines[-1]) + len(term) > length:
+            lines.append(f"{sign} {term}")
+        else:
+            lines[-1] += f" {sign} {term}"
+    return lines
 
 
 def _paths(count: int) -> str:
@@ -173,9 +188,31 @@ def account(recording: Recording, node: Value, ranking: Ranking, reach: int | No
         notes.append("The paths cancel: what some add, the others take away.")
     elif not largest and not notes and reach is None:
         notes.append("No slope is 0, but their product is too small for a float: it has vanished.")
+    elif reach is None or paths[0].link.length <= reach:
+        notes += on_chain(paths[0], node.grad)
     notes += for_explanation(recording, node)
     title = derivative(recording.root, node)
     return Why(title, node.grad, paths, ranking.rest, ranking.count, notes)
+
+
+def on_chain(path: Path, total: float) -> list[str]:
+    """Whether many factors together shrink or swell the gradient, as in a deep net."""
+    sizes, ends = list(map(abs, path.slopes)), (abs(path.product), abs(total))
+    small, large = sum(x < 1 for x in sizes), sum(x > 1 for x in sizes)
+    if not all(sizes) or any(map(math.isnan, ends)) or max(small, large) < _LONG_CHAIN:
+        return []
+    typical = number(math.exp(math.fsum(map(math.log, sizes)) / len(sizes)))
+    if small >= _LONG_CHAIN and max(ends) < 1 / _FAR_FROM_ONE:
+        return [
+            f"The product vanishes: {small:,} of the {len(sizes):,} factors on the largest path "
+            f"are smaller than 1, and on average each step multiplies the gradient by {typical}."
+        ]
+    if large >= _LONG_CHAIN and min(ends) > _FAR_FROM_ONE:
+        return [
+            f"The product explodes: {large:,} of the {len(sizes):,} factors on the largest path "
+            f"are larger than 1, and on average each step multiplies the gradient by {typical}."
+        ]
+    return []
 
 
 def _cause(link: Link, reach: int | None) -> str:

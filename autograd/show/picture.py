@@ -2,18 +2,23 @@
 
 import textwrap
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from gradwalk.autograd.show import paths
-from gradwalk.autograd.show.cells import FILL, Cell, has_size, slope_text, texts_of
+from gradwalk.autograd.show.cells import FILL, Cell, Style, has_size, slope_text, texts_of
+from gradwalk.autograd.show.chances import chances_line
 from gradwalk.autograd.show.dot import LINE, inked, table, to_dot
 from gradwalk.autograd.show.layout import Picture
 from gradwalk.autograd.show.notes import for_picture
-from gradwalk.autograd.show.recording import record, root_of, walk
+from gradwalk.autograd.show.recording import Recording, joined, record, root_of, walk
 from gradwalk.autograd.show.scene import Box, Scene, check_level, check_unfolded, compose
 from gradwalk.autograd.show.text import number
 
 _FEW = 20
 _LINE_LENGTH = 92
+_SHOWS = ("grads", "values", "shape")
 
 
 def draw(
@@ -23,15 +28,26 @@ def draw(
     depth: int | None = None,
     products: bool = False,
     why: object = None,
+    names: object = None,
+    open: str | tuple[str, int] | None = None,
+    show: str = "grads",
+    digits: int = 3,
+    legend: bool = True,
 ) -> Picture:
     """A picture of how `value` was computed, with each node's data and gradient.
 
     ∇ is always the derivative of `value`. Where `.grad` holds something else, the picture gives
-    both, and says why. It changes no `.grad`. `value` may also be a node of another engine.
+    both, and says why. It changes no `.grad`. `value` may also be a node of another engine, or a
+    list of outputs, and then ∇ is the derivative of their sum.
 
-    `level` gives a box to each "value", "neuron" or "layer"; by default it is the finest that can
-    be read. `depth` keeps only that many operations before `value`. `products` opens each weighted
-    sum into its products. `why` marks the paths from one node, and multiplies out their slopes.
+    `level` gives a box to each "value", "neuron", "layer" or "group"; by default it is the finest
+    that can be read. `open` names one group to draw in full. `depth` keeps only that many
+    operations before `value`. `products` opens each weighted sum into its products. `why` marks
+    the paths from one node, and multiplies out their slopes. `names` is a dict, such as
+    `locals()`, whose keys name the nodes that it holds.
+
+    For a slide, `show` may be "values" or "shape", `digits` sets the significant digits, and
+    `legend=False` leaves out the key.
 
     >>> from gradwalk.autograd import Value
     >>> x = Value(3, label="x")
@@ -45,22 +61,67 @@ def draw(
         raise ValueError(
             "why needs every path, and depth would cut some. Leave out one of the two."
         )
-    root, mirror = root_of(value)
+    if show not in _SHOWS:
+        raise ValueError(f"show must be one of {', '.join(map(repr, _SHOWS))}, not {show!r}")
+    if why is not None and show != "grads":
+        raise ValueError(f"why writes out a gradient, and show={show!r} hides those. Drop one.")
+    if isinstance(digits, bool) or not hasattr(digits, "__index__") or not 1 <= digits <= 17:
+        raise ValueError(f"digits must be a whole number from 1 to 17, not {digits!r}")
+    style, outputs = Style(show, int(digits)), _outputs(value)
+    root, mirror = root_of(joined(outputs))
     nodes = walk(root, depth)
-    check_unfolded(nodes, level)
-    recording = record(nodes, products, mirror)
-    scene = compose(recording, level)
+    if depth is not None and len(outputs) > 1:  # the node that joins them is no operation
+        nodes = walk(root, depth + 1)
+    if open is None:
+        check_unfolded(nodes, level, names is not None)
+    recording = record(nodes, products, mirror, names)
+    scene = compose(recording, level, open)
     answer = None if why is None else paths.why(recording, why, keep=3)
-    picture = to_dot(scene, texts_of(scene, recording.audit), _lit(scene, answer))
-    add_legend(picture, scene, _sum_of_paths(answer) if answer else [], for_picture(recording))
+    picture = to_dot(scene, texts_of(scene, recording.audit, style), _lit(scene, answer))
+    captions = _sum_of_paths(answer, style.digits) if answer else []
+    if legend:
+        notes = _notes(recording, scene, answer, style) if show == "grads" else []
+        add_legend(picture, scene, captions, notes, recording.root.label if show == "grads" else "")
+    elif captions:
+        picture.attr(label=f"<{table(list(map(_caption, captions)), spacing=3)}>")
     return picture
 
 
+def _outputs(value: Any) -> list[object]:
+    """The one value, or those in a list, in nested lists or in an array."""
+    if isinstance(value, np.ndarray):
+        value = list(value.flat)
+    if not isinstance(value, list | tuple):
+        return [value]
+    return [output for item in value for output in _outputs(item)]
+
+
+def _notes(recording: Recording, scene: Scene, answer: paths.Why | None, style: Style) -> list[str]:
+    notes = for_picture(recording)
+    if recording.has_several_outputs:
+        notes.insert(0, "Each ∇ is the gradient of the sum of the outputs.")
+    if chances := chances_line(recording.root, style.digits):
+        notes += [f"The slope of each logit is p − y, where {'; '.join(chances)}."]
+    return notes + (paths.on_chain(answer.paths[0], answer.total) if answer else [])
+
+
+def _caption(line: str) -> str:
+    return f'<td><font point-size="18">{inked(Cell("data", line))}</font></td>'
+
+
 def add_legend(
-    picture: Picture, scene: Scene, captions: Sequence[str] = (), notes: Sequence[str] = ()
+    picture: Picture,
+    scene: Scene,
+    captions: Sequence[str] = (),
+    notes: Sequence[str] = (),
+    root: str | None = None,
 ) -> None:
-    """Write a key under the picture, with an entry for each thing that it shows."""
-    fills, root = {FILL[box.kind] for box in scene.boxes}, scene.boxes[-1].nodes[-1].label
+    """Write a key under the picture, with an entry for each thing that it shows.
+
+    `root` names what the gradients are of: by default the last box, and "" if none are shown.
+    """
+    fills = {FILL[box.kind] for box in scene.boxes}
+    root = scene.boxes[-1].nodes[-1].label if root is None else root
     keys = [
         f'<td bgcolor="{FILL[kind]}" border="1" color="{LINE}" cellpadding="2"> {kind} </td>'
         for kind in ("parameter", "constant")
@@ -70,27 +131,28 @@ def add_legend(
         Cell("note", f"  ∇ = ∂{root}/∂value:"),
         *(Cell(x, x) for x in ("positive", "negative")),
     ]
-    keys += [f"<td>{inked(cell)}</td>" for cell in signs]
-    lines = [f'<td><font point-size="18">{inked(Cell("data", x))}</font></td>' for x in captions]
-    said = "  ·  ".join(remarks(scene))
+    keys += [f"<td>{inked(cell)}</td>" for cell in signs if root]
+    lines = list(map(_caption, captions))
+    said = "  ·  ".join(remarks(scene, has_grads=bool(root)))
     if said and len(scene.boxes) > _FEW:  # a wide picture has room for the legend on one line
         keys, said = [*keys, f"<td>{inked(Cell('note', f' ·  {said}'))}</td>"], ""
-    lines.append(f"<td>{table([''.join(keys)], spacing=5)}</td>")
+    lines += [f"<td>{table([''.join(keys)], spacing=5)}</td>"] if keys else []
     length = _LINE_LENGTH * (2 if len(scene.boxes) > _FEW else 1)
     wrapped = [line for note in notes for line in textwrap.wrap(note, length)]
     lines += [f"<td>{inked(Cell('note', line))}</td>" for line in [said, *wrapped] if line]
-    picture.attr(label=f"<{table(lines, spacing=3)}>")
+    if lines:
+        picture.attr(label=f"<{table(lines, spacing=3)}>")
 
 
-def remarks(scene: Scene) -> list[str]:
+def remarks(scene: Scene, has_grads: bool = True) -> list[str]:
     """What the legend says besides its colours."""
     found = {
         "number on an arrow: slope": any(slope_text(arrow, scene) for arrow in scene.arrows),
         "dashed: no gradient flows": any(arrow.is_dead for arrow in scene.arrows),
         "‖∇‖: length of the parameters' gradient": any(map(has_size, scene.boxes)),
-        f"one box per {scene.level}": scene.level != "value",
     }
-    return [remark for remark, applies in found.items() if applies]
+    folding = [scene.opened or f"one box per {scene.level}"] if scene.level != "value" else []
+    return [remark for remark, applies in found.items() if applies and has_grads] + folding
 
 
 def _lit(scene: Scene, answer: paths.Why | None) -> set[Box]:
@@ -104,9 +166,11 @@ def _lit(scene: Scene, answer: paths.Why | None) -> set[Box]:
     return lit
 
 
-def _sum_of_paths(answer: paths.Why) -> list[str]:
-    products = [path.describe()[1] for path in answer.paths]
+def _sum_of_paths(answer: paths.Why, digits: int) -> list[str]:
+    products = [path.describe(digits, paths.MOST_FACTORS)[1] for path in answer.paths]
     if answer.count == 1:
-        return [f"{answer.title} = {products[0]}"]
-    heading = f"{answer.title} = {number(answer.total)}, the sum of"
-    return [heading, *products, *filter(None, [answer.others()])]
+        lines = [f"{answer.title} = {products[0]}"]
+    else:
+        heading = f"{answer.title} = {number(answer.total, digits)}, the sum of"
+        lines = [heading, *products, *filter(None, [answer.others(digits)])]
+    return [part for line in lines for part in paths.wrapped(line, "×", 130)]

@@ -6,15 +6,21 @@ Pictures and explanations read only the copy, so later edits to `.data` cannot l
 import itertools
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from gradwalk.autograd.core import OPS
+from gradwalk.autograd.core import OPS, Op, StockLabel
 from gradwalk.autograd.engine import Constant, Value, chain_rule, make_node, topological_order
 from gradwalk.autograd.show.audit import Audit, audit
 from gradwalk.autograd.show.foreign import Mirror, is_foreign, mirror_of
+from gradwalk.autograd.show.names import Name, given_names
+from gradwalk.autograd.show.parts import Parts, find_parts
 from gradwalk.autograd.show.text import number, printable, subscript
+
+# What joins several outputs into one root. A picture leaves its node out.
+_OUTPUTS = Op("sum", lambda *outputs: 0.0, lambda *args: (1.0,) * (len(args) - 1))
+_MOST_NUMBERED = 60  # in a larger model, n₄₂₀₆ would say nothing
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,10 +37,16 @@ class Recording:
     labels: dict[Value, str]  # what each copy in a group was called before it got its name
     audit: Audit
     mirror: Mirror | None  # for another engine's graph, whose nodes the originals stand in for
+    parts: Parts  # where in the model each copy was made
+    names: dict[Value, Name]  # what the user's dict or modules call a copy, whatever its label
 
     @property
     def root(self) -> Value:
         return self.order[-1]
+
+    @property
+    def has_several_outputs(self) -> bool:
+        return self.root.op is _OUTPUTS
 
     def originals(self) -> dict[Value, Any]:
         """The user's own node for each copy."""
@@ -44,17 +56,7 @@ class Recording:
     def find(self, wanted: object) -> Value:
         """The copy of a node, given the node or its name. `w12` will do for w₁₂."""
         if isinstance(wanted, str):
-            found = [node for node in self.order if node.label == printable(wanted)]
-            found = found or [node for node in self.order if _plain(node.label) == _plain(wanted)]
-            if len(found) != 1:
-                stem = _plain(wanted) + "["
-                found = found or [x for x in self.order if _plain(x.label).startswith(stem)]
-                names = ", ".join(node.label for node in (found or self.order)[:12])
-                raise ValueError(
-                    f"{len(found)} nodes are called {wanted!r}. Pass the Value itself, or a name "
-                    f"as the picture shows it, such as {names}."
-                )
-            return found[0]
+            return self._called(wanted)
         if not isinstance(wanted, Value) and not is_foreign(wanted):
             raise TypeError(f"expected a Value or its name, but got {type(wanted).__name__}")
         node = self.mirror.find(wanted) if self.mirror else wanted
@@ -72,9 +74,32 @@ class Recording:
             "a Value that went into it; .data, detach() and no_grad() cut the graph."
         )
 
+    def _called(self, wanted: str) -> Value:
+        """By its name; failing that by another name of it, or by the last part of a dotted one."""
+        exact, plain = printable(wanted), _plain(wanted)
+        found = [node for node in self.order if node.label == exact]
+        if not found:
+            known = [(node, _plain(node.label)) for node in self.order]
+            found = [node for node, name in known if name == plain]
+            known += [(node, _plain(str(name))) for node, name in self.names.items()]
+            found = found or [node for node, name in known if f".{name}".endswith(f".{plain}")]
+            found = found or [node for node, old in self.labels.items() if _plain(old) == plain]
+            found = list(dict.fromkeys(found))
+        if len(found) == 1:
+            return found[0]
+        found = found or [x for x in self.order if f".{plain}[" in f".{_plain(x.label)}"]
+        alike = found or [x for x in self.order if plain.partition("[")[0] in _plain(x.label)]
+        names = ", ".join(node.label for node in (alike or self.order)[:12])
+        raise ValueError(
+            f"{len(found)} nodes are called {wanted!r}. Pass the Value itself, or a name "
+            f"as the picture shows it, such as {names}."
+        )
+
 
 def _plain(name: str) -> str:
-    return unicodedata.normalize("NFKC", name)
+    """A name as it may be typed: w12 for w₁₂, and wq[3][1] or wq[3, 1] for wq[3,1]."""
+    name = unicodedata.normalize("NFKC", name).replace("][", ",").replace(", ", ",")
+    return name if name.isascii() else "".join(c for c in name if unicodedata.category(c) != "Cf")
 
 
 def is_parameter(node: Value) -> bool:
@@ -94,6 +119,24 @@ def root_of(value: object) -> tuple[Value, Mirror | None]:
         "outputs or combine them with total(), and do not take .data first. A node of another "
         "engine needs .data, .grad, and its inputs in _prev or _children."
     )
+
+
+def joined(outputs: list[Any]) -> object:
+    """One root for several outputs, whose gradient is that of their sum."""
+    if not outputs:
+        raise ValueError("there is nothing to draw: the list of outputs is empty")
+    if len(outputs) == 1:
+        return outputs[0]
+    for output in outputs:
+        if not isinstance(output, Value):
+            raise TypeError(
+                f"each of several outputs must be a gradwalk Value, but one is {output!r:.60}. "
+                "Do not take .data first, and draw another engine's nodes one at a time."
+            )
+    nodes = tuple(dict.fromkeys(outputs))
+    root = make_node(0.0, _OUTPUTS, nodes, (1.0,) * len(nodes))
+    root.label, root.grad = "sum", float(any(node.grad for node in nodes))
+    return root
 
 
 def walk(root: Value, depth: int | None = None) -> list[Value]:
@@ -121,7 +164,9 @@ def _with_constants(order: list[Value]) -> list[Value]:
     return list(nodes)
 
 
-def record(nodes: list[Value], products: bool, mirror: Mirror | None) -> Recording:
+def record(
+    nodes: list[Value], products: bool, mirror: Mirror | None, names: object = None
+) -> Recording:
     """Copy the nodes from `walk`. With `products`, each weighted sum gets a node per product."""
     whole = topological_order(nodes[-1])  # a gradient may come by way of nodes beyond the depth
     grads = chain_rule(whole)
@@ -133,15 +178,19 @@ def record(nodes: list[Value], products: bool, mirror: Mirror | None) -> Recordi
             if not mirror:  # which has no slopes where its data does not follow from its inputs
                 _refuse_stale(node)
             copy.inputs, copy.slopes = tuple([copies[x] for x in node.inputs]), node.slopes
-        copy.label, copy.group = node.label, node.group
+        copy.label, copy.group, copy.scope = node.label, node.group, node.scope
         copy.grad = 0.0 if node.is_constant else grads.get(node, 0.0)
         copies[node] = copy
     order = list(copies.values())
     labels = {node: node.label for node in order if node.group}
+    by_id = {id(mirror.theirs.get(x, x) if mirror else x): copy for x, copy in copies.items()}
+    given, parts = given_names(names, by_id), find_parts(copies)
+    _prefer(given, parts, order)
     _name(order)
     if products:
-        order = [part for node in order for part in _opened(node)]
-    return Recording(order, copies, labels, audit(whole, grads, mirror).of_copies(copies), mirror)
+        order = [part for node in order for part in _opened(node, parts)]
+    findings = audit(whole, grads, mirror).of_copies(copies)
+    return Recording(order, copies, labels, findings, mirror, parts, parts.weights | given)
 
 
 def _refuse_stale(node: Value) -> None:
@@ -155,7 +204,7 @@ def _refuse_stale(node: Value) -> None:
         )
 
 
-def _opened(node: Value) -> list[Value]:
+def _opened(node: Value, parts: Parts) -> list[Value]:
     """The node, after its products if it is a weighted sum, which then only adds them up."""
     if node.op is not OPS["dot"] or not node.inputs:
         return [node]
@@ -165,9 +214,35 @@ def _opened(node: Value) -> list[Value]:
         product = make_node(x * y, OPS["mul"], (a, b), (y, x))
         product.label, product.group, product.grad = f"{a.label}×{b.label}", node.group, node.grad
         products.append(product)
+        if node in parts.calls:
+            parts.calls[product] = parts.calls[node]
     node.op, node.inputs = OPS["total"], (*products, *node.inputs[2 * pairs :])
     node.slopes = (1.0,) * len(node.inputs)
     return [*products, node]
+
+
+def _prefer(given: Mapping[Value, Name], parts: Parts, order: list[Value]) -> None:
+    """Put the user's names, and those of the model's parts, where the user has set no label."""
+    stock = {(x.label, parts.path(x)) for x in order if isinstance(x.label, StockLabel) and x.group}
+    do_collide = len({label for label, _ in stock}) < len(stock)
+    is_large = len(order) > _MOST_NUMBERED and bool(given or parts.calls)
+    names, counts = parts.weights | dict(given), Counter[str]()
+    outputs = order[-1].inputs if order[-1].op is _OUTPUTS else ()
+    for i, output in enumerate(outputs, 1):
+        output.label = output.label or StockLabel("out" + subscript(i))
+    for node in order:
+        if node.label and not isinstance(node.label, StockLabel):
+            continue
+        if node in given or (node in names and (do_collide or not node.label)):
+            node.label = str(names[node])
+        elif node.group and node.label and do_collide:
+            node.label = ".".join([*parts.shown(parts.path(node))[-2:], node.label])
+        elif is_large and node.op and not node.label and node is not order[-1]:
+            read = (names[x].stem for x in node.inputs if x in names and x.op is None)
+            where = parts.shown(parts.path(node))[-2:] or list(itertools.islice(read, 1))
+            stem = ".".join([*where, node.op.name])
+            counts[stem] += 1
+            node.label = stem + subscript(counts[stem])
 
 
 def _name(order: list[Value]) -> None:

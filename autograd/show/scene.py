@@ -1,24 +1,37 @@
-"""What a picture shows: boxes and arrows, with a box per value, per neuron or per layer."""
+"""What a picture shows: boxes and arrows, with a box per value, neuron, layer or group."""
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from gradwalk.autograd.core import OPS
 from gradwalk.autograd.engine import Constant, Value, chain_rule
+from gradwalk.autograd.show.folding import Fold, fold, opening
 from gradwalk.autograd.show.groups import Layer, Neuron, find_neurons
 from gradwalk.autograd.show.recording import Recording, is_parameter
-from gradwalk.autograd.show.text import counted, is_bare
+from gradwalk.autograd.show.text import counted, is_bare, printable
 
-LEVELS = ("auto", "value", "neuron", "layer")
+LEVELS = ("auto", "value", "neuron", "layer", "group")
 MOST_BOXES, MOST_ARROWS = 2_000, 10_000
 # What fits on a slide: so many boxes in all, and so many neurons one above the other.
 _READABLE = {"value": (60, 6), "neuron": (80, 20)}
 _MOST_IN_A_ROW = 8  # operations of neurons, each with a box of its own
+_WIDEST = 1150  # points, for a network's layers side by side
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The outline round the boxes of one group."""
+
+    title: str
+
+
+Cluster = Neuron | Frame
 
 
 @dataclass(eq=False)
@@ -30,7 +43,8 @@ class Box:
     face: Value | None = None
     title: str = ""
     note: str = ""
-    cluster: Neuron | None = None
+    within: str = ""  # the parts of the model around it
+    cluster: Cluster | None = None
     index: int = 0
     fan_out: int = 0
     arrows: list[Arrow] = field(default_factory=list)  # those that come in
@@ -68,6 +82,12 @@ class Scene:
     arrows: list[Arrow]
     box_of: dict[Value, Box]
     is_network: bool
+    opened: str = ""  # what the legend says of a group that is drawn in full
+
+    @cached_property
+    def is_diagram(self) -> bool:
+        """Whether it is a block diagram, whose boxes are whole parts of a model."""
+        return self.level in ("layer", "group") and not self.opened and len(self.boxes) <= 200
 
     @cached_property
     def is_dense(self) -> bool:
@@ -77,7 +97,7 @@ class Scene:
 
     def is_crowded(self, arrow: Arrow) -> bool:
         """Whether an arrow is one of so many that it goes without a head and a number."""
-        return self.is_dense and arrow.tail.fan_out > 1
+        return self.is_dense and not self.is_diagram and arrow.tail.fan_out > 1
 
 
 class TooLargeError(ValueError):
@@ -99,12 +119,15 @@ def check_size(nodes: list[Value], boxes: int, arrows: int = 0) -> None:
             f"this graph has {len(nodes)} nodes{aside} and would take {excess} or more, but a "
             f"picture holds at most {MOST_BOXES} boxes and {MOST_ARROWS} arrows. Show its last "
             "operations with draw(value, depth=5), fold a network with level='neuron' or "
-            "level='layer', or use one example in place of a batch."
+            "level='layer', fold your own code with ag.group(title), or use one example in place "
+            "of a batch."
         )
 
 
-def check_unfolded(nodes: list[Value], level: str) -> None:
+def check_unfolded(nodes: list[Value], level: str, has_names: bool = False) -> None:
     """Refuse a graph that cannot fold far enough, before any time goes into its groups."""
+    if level != "value" and (has_names or any(node.scope for node in nodes)):
+        return
     if level == "value" or not any(node.group for node in nodes):
         check_size(nodes, len(nodes))
     elif level == "neuron":
@@ -129,10 +152,33 @@ def _longest_path(recording: Recording, neurons: list[Neuron]) -> int:
     return length[recording.root]
 
 
-def compose(recording: Recording, level: str) -> Scene:
-    """The scene at a level. `auto` is the finest level that is small enough to read."""
-    check_unfolded(recording.order, level)
-    order, neurons = recording.order, find_neurons(recording)
+def _width(neurons: list[Neuron]) -> float:
+    """About how wide the layers are with a box per neuron, and room for the arrows between."""
+    sizes = [1, *Counter(neuron.layer for neuron in neurons).values()]
+    return sum(110 + min(15 * math.sqrt(a * b), 280) for a, b in pairwise(sizes))
+
+
+def compose(recording: Recording, level: str, open: object = None) -> Scene:
+    """The scene at a level. `auto` is the finest level that is small enough to read.
+
+    `open` names a group whose values each get a box, while the rest of the model stays folded.
+    """
+    order = recording.order
+    if open is not None:
+        nodes, depth, remark = opening(recording, open, with_leaves=level == "value")
+        check_size(order, len(nodes))
+        boxes = list(map(_of_fold, fold(recording, nodes, depth)))
+        return _connect("group", boxes, recording, remark)
+    check_unfolded(order, level, bool(recording.names))
+    has_neurons = any(node.group for node in order)
+    has_parts = bool(recording.parts.calls) or (bool(recording.names) and not has_neurons)
+    is_small = len(recording.copies) <= _READABLE["value"][0]
+    is_finer = {"auto": is_small, "value": True, "neuron": has_neurons}.get(level, False)
+    if has_parts and not is_finer:
+        folds = fold(recording)
+        if recording.parts.calls or any(x.key.is_whole for x in folds):
+            return _connect("group", list(map(_of_fold, folds)), recording)
+    neurons = find_neurons(recording)
     runs = Counter(neuron.layer for neuron in neurons for _ in neuron.uses)
 
     def suits(candidate: str, boxes: int) -> bool:
@@ -140,15 +186,17 @@ def compose(recording: Recording, level: str) -> Scene:
         is_readable = boxes <= most and max(runs.values()) <= tallest
         if is_readable and candidate == "value":
             is_readable = _longest_path(recording, neurons) <= _MOST_IN_A_ROW
+        elif is_readable:
+            is_readable = _width(neurons) <= _WIDEST
         return level == candidate or (level == "auto" and is_readable)
 
     if not neurons or suits("value", len(recording.copies)):
-        return _connect("value", _by_value(order, neurons), order)
-    if level != "layer":
+        return _connect("value", _by_value(recording, neurons), recording)
+    if level not in ("layer", "group"):
         boxes = _by_neuron(order, neurons)
         if suits("neuron", len(boxes)):
-            return _connect("neuron", boxes, order)
-    return _connect("layer", _by_layer(order, neurons), order)
+            return _connect("neuron", boxes, recording)
+    return _connect("layer", _by_layer(order, neurons), recording)
 
 
 def _kind(node: Value) -> str:
@@ -159,9 +207,26 @@ def _single(node: Value) -> Box:
     return Box(_kind(node), [node], node, node.label)
 
 
-def _by_value(order: list[Value], neurons: list[Neuron]) -> list[Box]:
+def _of_fold(part: Fold) -> Box:
+    face = part.key.alone
+    if face is None and len(part.nodes) == 1 and not part.key.is_whole:
+        face = part.nodes[0]
+    if face is not None:
+        return Box(_kind(face), part.nodes, face, face.label)
+    kinds = set(map(_kind, part.nodes))
+    kind = next(kind for kind in ("value", "parameter", "constant") if kind in kinds)
+    kind = "layer" if {"value", "parameter"} <= kinds else kind
+    return Box(kind, part.nodes, title=part.title, note=part.note, within=part.within)
+
+
+def _by_value(recording: Recording, neurons: list[Neuron]) -> list[Box]:
+    order, parts = recording.order, recording.parts
     check_size(order, len(order))
     boxes = {node: _single(node) for node in order}
+    for node in filter(parts.path, order):
+        boxes[node].cluster = Frame(" · ".join(map(printable, parts.shown(parts.path(node)))))
+        for constant in filter(is_bare, node.inputs):
+            boxes[constant].cluster = boxes[node].cluster
     for neuron in neurons:
         # A frame round every use would scatter a batch, and one round a lone box says nothing.
         if len(neuron.uses) == 1 and len(neuron.uses[0].nodes) > 1:
@@ -224,15 +289,20 @@ def _stage_box(stage: int, nodes: list[Value], layers: list[Layer]) -> Box:
     if len(nodes) == 1:
         return _single(nodes[0])
     title = f"after {layers[stage // 2 - 1].title}" if stage else "inputs"
-    return Box(kind, nodes, title=title, note=counted(len(nodes), "value"))
+    computed = sum(node.op is not None for node in nodes)
+    return Box(kind, nodes, title=title, note=counted(computed or len(nodes), "value"))
 
 
-def _connect(level: str, boxes: list[Box], order: list[Value]) -> Scene:
+def _connect(level: str, boxes: list[Box], recording: Recording, opened: str = "") -> Scene:
+    order = recording.order
     check_size(order, len(boxes))
     position = {node: i for i, node in enumerate(order)}
     for box in boxes:
         box.nodes.sort(key=position.__getitem__)
-    boxes.sort(key=lambda box: position[box.nodes[-1]])
+    if level != "group":  # whose boxes come in order, though their nodes interleave
+        boxes.sort(key=lambda box: position[box.nodes[-1]])
+    if recording.has_several_outputs:
+        boxes = [box for box in boxes if box.face is not recording.root]
     box_of = {node: box for box in boxes for node in box.nodes}
     for i, box in enumerate(boxes):
         box.index, box.arrows = i, _arrows_into(box, box_of)
@@ -241,7 +311,7 @@ def _connect(level: str, boxes: list[Box], order: list[Value]) -> Scene:
     for i, arrow in enumerate(arrows):
         arrow.index = i
         arrow.tail.fan_out += 1
-    return Scene(level, boxes, arrows, box_of, any(node.group for node in order))
+    return Scene(level, boxes, arrows, box_of, any(node.group for node in order), opened)
 
 
 def _arrows_into(head: Box, box_of: dict[Value, Box]) -> list[Arrow]:

@@ -1,0 +1,52 @@
+"""The slopes of the two cross-entropies as a textbook gives them: p − y."""
+
+from gradwalk.autograd import ops
+from gradwalk.autograd.engine import Value, make_node
+from gradwalk.autograd.show import text
+from gradwalk.autograd.show.text import Reading, by_name, number, subscript
+
+_MOST_LISTED = 12
+
+
+def _chances(node: Value) -> list[tuple[str, float, float]]:
+    """For each logit of a cross-entropy: its mark, its probability and its target."""
+    if node.op is None or node.op.name not in ("cross_entropy", "bce") or not node.inputs:
+        return []
+    if not node.op.function.__module__.startswith("gradwalk."):  # a user's op of the same name
+        return []
+    *logits, target = (source.data for source in node.inputs)
+    if node.op.name == "bce":
+        return [("", ops.sigmoid(logits[0]), target)]
+    return [(subscript(k), p, float(k == target)) for k, p in enumerate(ops.softmax(logits))]
+
+
+def rule(node: Value, index: int, read: Reading = by_name) -> str:
+    """The slope of `node` with respect to one input, by names or with the numbers in it."""
+    chances = _chances(node)
+    if index >= len(chances):
+        return text.rule(node, index, read)
+    mark, p, y = chances[index]
+    if read is by_name:
+        return f"p{mark} − y{mark}"
+    return f"{read(make_node(p))} − {read(make_node(y))}"
+
+
+def chances_line(node: Value, digits: int = 3) -> list[str]:
+    """What p and y are, if this node is a cross-entropy."""
+    chances = _chances(node)
+    if not chances:
+        return []
+    target = node.inputs[-1].data
+    if len(chances) == 1:
+        logit, p = node.inputs[0].label, number(chances[0][1], digits)
+        return [f"p = σ({logit}) = {p}, and y is the target, {number(target, digits)}"]
+    listed = [
+        f"p{mark} = {number(p, digits)}"
+        for k, (mark, p, y) in enumerate(chances)
+        if k < _MOST_LISTED or y
+    ]
+    listed += ["…"] * (len(listed) < len(chances))
+    return [
+        f"p = softmax of the logits: {', '.join(listed)}",
+        f"y is 1 for the target, class {target:.0f}, and 0 for the others",
+    ]

@@ -1,0 +1,87 @@
+"""The names that a dict, such as a state dict or `locals()`, gives to the nodes that it holds."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gradwalk.autograd.engine import Value
+
+_DEEPEST = 32
+_PLAIN = frozenset({float, int, bool, str, type(None)})
+
+
+class Name(NamedTuple):
+    """Such as wq[3,1]: what holds a node, and where in it the node is."""
+
+    stem: str
+    index: tuple[int, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.stem}[{','.join(map(str, self.index))}]" if self.index else self.stem
+
+
+def given_names(names: object, copies: Mapping[int, Value]) -> dict[Value, Name]:
+    """A name for each of the `copies`, which are listed by the ids of their originals.
+
+    The first name of a node wins. In `locals()` that is where it was made, not a loop's variable.
+    """
+    if names is None:
+        return {}
+    if _is_module(names):
+        names = names.named_parameters()  # type: ignore[attr-defined]
+    if not isinstance(names, Mapping):
+        raise TypeError(
+            'names must be a dict, such as {"w": weights} or locals(), or a Module, not '
+            f"{type(names).__name__}"
+        )
+    found: dict[Value, Name] = {}
+    seen: dict[int, object] = {id(names): names}  # holds each, so that its id is not reused
+    for key, thing in sorted(names.items(), key=lambda item: _is_history(str(item[0]))):
+        for name, node in _held(Name(str(key)), thing, copies, seen, _DEEPEST):
+            found.setdefault(node, name)
+    return found
+
+
+def _is_history(name: str) -> bool:
+    """Whether this may be one of the names under which IPython keeps the results of cells."""
+    return name.startswith("_") or name == "Out"
+
+
+def _is_module(thing: object) -> bool:
+    return hasattr(type(thing), "named_modules") and hasattr(type(thing), "_named_parts")
+
+
+def _held(
+    name: Name, thing: Any, copies: Mapping[int, Value], seen: dict[int, object], depth: int
+) -> Iterator[tuple[Name, Value]]:
+    if id(thing) in copies:
+        yield name, copies[id(thing)]
+    elif depth and type(thing) not in _PLAIN and id(thing) not in seen:
+        seen[id(thing)] = thing
+        for inner, part in _items(name, thing):
+            yield from _held(inner, part, copies, seen, depth - 1)
+
+
+def _items(name: Name, thing: Any) -> Iterator[tuple[Name, Any]]:
+    """What a container holds. Nothing else is looked into, so no generator is used up."""
+    if _is_module(thing):
+        thing = weights_of(thing)
+    if isinstance(thing, np.ndarray) and thing.dtype == object:
+        for index, part in np.ndenumerate(thing):
+            yield Name(name.stem, name.index + index), part
+    elif isinstance(thing, dict):
+        for key, part in list(thing.items()):
+            if type(part) not in _PLAIN:
+                yield Name(f"{name}.{key}"), part
+    elif isinstance(thing, list | tuple) and not _PLAIN.issuperset(map(type, thing)):
+        for i, part in enumerate(thing):
+            yield Name(name.stem, (*name.index, i)), part
+
+
+def weights_of(module: Any) -> dict[str, Any]:
+    """A module's arrays of weights by name, or none if they cannot be named for saving either."""
+    try:
+        return dict(module.named_parameters())
+    except ValueError:
+        return {}
