@@ -8,7 +8,7 @@ import graphviz
 from gradwalk.autograd.show import grid, rows
 from gradwalk.autograd.show.cells import FILL, INK, Cell, Rows, Texts
 from gradwalk.autograd.show.layout import Picture
-from gradwalk.autograd.show.scene import Arrow, Box, Cluster, Scene
+from gradwalk.autograd.show.scene import Arrow, Box, Cluster, Frame, Scene
 
 LINE, _PALE = "#7c8aa0", "#c3cbd7"
 _LIT = {"color": "#0f172a", "penwidth": "2"}
@@ -36,8 +36,11 @@ def to_dot(scene: Scene, texts: Texts, lit: Collection[Box] = ()) -> Picture:
         look |= _AT_FAULT if any(cell.role == "fault" for row in text for cell in row) else {}
         look |= _box_place(box, plan) if plan else {}
         frames.get(box.cluster, picture).node(f"n{box.index}", _label(text), **look)
-    for frame in frames.values():
-        picture.subgraph(frame)
+    # Graphviz copies a subgraph when it is added, so the innermost go first.
+    for cluster in sorted(frames, key=lambda x: -len(x.titles) if isinstance(x, Frame) else 0):
+        titles = cluster.titles if isinstance(cluster, Frame) else ()
+        around = (Frame(titles[:i]) for i in reversed(range(1, len(titles))))
+        next((frames[x] for x in around if x in frames), picture).subgraph(frames[cluster])
     for arrow, slope in zip(scene.arrows, texts.arrows, strict=True):
         look = _look(arrow, scene, texts.has_grads) | (_LIT if arrow.tail in lit else {})
         look |= {"label": f" {slope} "} if slope else {}

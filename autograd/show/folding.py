@@ -93,10 +93,11 @@ def _fold(
     """The boxes, with each path cut to `depth` titles."""
     cut = {node: path[:depth] for node, path in paths.items()}
     # A part with just one layer of ours in it is that layer.
-    layers = Counter(x[:-1] for x in {cut[n] for n in cut if cut[n] != recording.parts.path(n)[:depth]})
-    for node, path in cut.items():
-        if node.group and len(path) > 1 and path[:-1] == recording.parts.path(node):
-            cut[node] = path[:-1] if layers[path[:-1]] == 1 else path
+    in_layer = [x for x, path in cut.items() if len(path) > len(recording.parts.path(x)) > 0]
+    layers = Counter(path[:-1] for path in {cut[node] for node in in_layer})
+    for node in in_layer:
+        if node.group and layers[cut[node][:-1]] == 1:
+            cut[node] = cut[node][:-1]
     outer = {path[:i] for node, path in cut.items() if node.op for i in range(len(path))} | {()}
     keys = {node: Key(path, path not in outer) for node, path in cut.items()}
     root = recording.root
@@ -180,8 +181,6 @@ def _with_leaves(folds: list[Fold], keys: dict[Value, Key], recording: Recording
 
 def _entitle(box: Fold, recording: Recording) -> None:
     titles = [printable(title) for title in recording.parts.shown(box.key.path)]
-    if len(titles) > 1 and titles[-1].isdecimal():  # a step of a Sequential
-        titles[-2:] = [".".join(titles[-2:])]
     inner = [node for node in box.nodes if node.op]
     if not inner:
         stems = dict.fromkeys(recording.names[x].stem for x in box.nodes if x in recording.names)
@@ -232,10 +231,11 @@ def opening(recording: Recording, wanted: object, with_leaves: bool) -> Opening:
     if use is None and (count == 1 or sum(map(len, uses.values())) <= _MOST_OPENED):
         nodes, remark = [node for nodes in uses.values() for node in nodes], f"{title} is open"
     else:
-        use = 1 if use is None else use
+        in_turn = [uses[turns] for turns in sorted(uses)]
+        use = in_turn.index(max(in_turn, key=len)) + 1 if use is None else use
         if not hasattr(use, "__index__") or not 1 <= use <= count:
             raise ValueError(f"open counts the uses of {name!r} from 1 to {count}, not {use!r}")
-        nodes, remark = uses[sorted(uses)[use - 1]], f"{title} is open, at use {use} of {count}"
+        nodes, remark = in_turn[use - 1], f"{title} is open, at use {use} of {count}"
     leaves = dict.fromkeys(x for node in nodes for x in node.inputs if not (x.op or is_bare(x)))
     if with_leaves or len(leaves) <= _FEW_LEAVES:
         nodes = [*nodes, *leaves]

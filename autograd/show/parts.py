@@ -43,8 +43,12 @@ class Parts:
         return self.call(node).path
 
     def shown(self, path: Path) -> list[str]:
-        """A path without the title of the model, if that is all there is to the graph."""
-        return list(path[1:] if len(path) > 1 and self._is_one_model else path)
+        """The titles to write for a path. That of the model is left out if there is only one."""
+        titles: list[str] = []
+        for title in path[1:] if len(path) > 1 and self._is_one_model else path:
+            is_step = titles and title.isdecimal()  # of a Sequential: it means little alone
+            titles.append(f"{titles.pop()}.{title}" if is_step else title)
+        return titles
 
     @cached_property
     def _is_one_model(self) -> bool:

@@ -21,7 +21,7 @@ from gradwalk.autograd.show.text import counted, derivative, factor, for_termina
 
 _MOST_COUNTED = 10**100  # counting on, in ever longer integers, would take quadratic time
 MOST_FACTORS = 1_000  # that are written out for one path; `Path.slopes` has them all
-_LONG_CHAIN, _FAR_FROM_ONE = 6, 100  # so many factors, which change a gradient so many times
+_LONG_CHAIN, _FAR_FROM_ONE = 8, 100  # so many factors, which change a gradient so many times
 _LINE_LENGTH = 100
 _NEARLY_FLAT = 0.01
 _SATURATING = {ops.sigmoid, ops.tanh, ops.softplus, ops.erf, ops.atan}

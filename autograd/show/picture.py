@@ -77,6 +77,8 @@ def draw(
     recording = record(nodes, products, mirror, names)
     scene = compose(recording, level, open)
     answer = None if why is None else paths.why(recording, why, keep=3)
+    if answer and len(answer.paths[0].slopes) > _FEW:  # there is room for one such product
+        answer = paths.why(recording, why, keep=1)
     picture = to_dot(scene, texts_of(scene, recording.audit, style), _lit(scene, answer))
     captions = _sum_of_paths(answer, style.digits) if answer else []
     if legend:
@@ -173,4 +175,4 @@ def _sum_of_paths(answer: paths.Why, digits: int) -> list[str]:
     else:
         heading = f"{answer.title} = {number(answer.total, digits)}, the sum of"
         lines = [heading, *products, *filter(None, [answer.others(digits)])]
-    return [part for line in lines for part in paths.wrapped(line, "×", 130)]
+    return [part for line in lines for part in paths.wrapped(line, "×", 110)]

@@ -236,10 +236,10 @@ def _prefer(given: Mapping[Value, Name], parts: Parts, order: list[Value]) -> No
         if node in given or (node in names and (do_collide or not node.label)):
             node.label = str(names[node])
         elif node.group and node.label and do_collide:
-            node.label = ".".join([*parts.shown(parts.path(node))[-2:], node.label])
+            node.label = ".".join([*parts.shown(parts.path(node)), node.label])
         elif is_large and node.op and not node.label and node is not order[-1]:
             read = (names[x].stem for x in node.inputs if x in names and x.op is None)
-            where = parts.shown(parts.path(node))[-2:] or list(itertools.islice(read, 1))
+            where = parts.shown(parts.path(node))[-1:] or list(itertools.islice(read, 1))
             stem = ".".join([*where, node.op.name])
             counts[stem] += 1
             node.label = stem + subscript(counts[stem])

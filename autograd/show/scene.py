@@ -28,7 +28,11 @@ _WIDEST = 1150  # points, for a network's layers side by side
 class Frame:
     """The outline round the boxes of one group."""
 
-    title: str
+    titles: tuple[str, ...]  # outermost first
+
+    @property
+    def title(self) -> str:
+        return " · ".join(self.titles)
 
 
 Cluster = Neuron | Frame
@@ -224,7 +228,7 @@ def _by_value(recording: Recording, neurons: list[Neuron]) -> list[Box]:
     check_size(order, len(order))
     boxes = {node: _single(node) for node in order}
     for node in filter(parts.path, order):
-        boxes[node].cluster = Frame(" · ".join(map(printable, parts.shown(parts.path(node)))))
+        boxes[node].cluster = Frame(tuple(map(printable, parts.shown(parts.path(node)))))
         for constant in filter(is_bare, node.inputs):
             boxes[constant].cluster = boxes[node].cluster
     for neuron in neurons:
