@@ -6,9 +6,9 @@ from itertools import repeat
 from typing import Any
 
 from gradwalk.autograd import ops
-from gradwalk.autograd.core import Op
+from gradwalk.autograd.core import Op, StockLabel
 from gradwalk.autograd.engine import Scalar, Value, as_value
-from gradwalk.nn.parts import as_list
+from gradwalk.nn.parts import as_list, subscript
 
 Loss = Callable[[Any, Any], Any]
 Outputs = Iterable[Scalar] | Scalar
@@ -135,7 +135,7 @@ def _class_rule(*args: Scalar) -> tuple[Scalar | None, ...]:
 
 
 def _class_text(index: int, count: int) -> str:
-    return f"softmax of ${index + 1}, less 1 if ${count} = {index}" if index < count - 1 else "0"
+    return f"p{subscript(index)} − y{subscript(index)}" if index < count - 1 else "0"
 
 
 _binary_cross_entropy = Op("bce", _binary_function, _binary_rule, ("σ($1)−$2", "−$1"))
@@ -163,5 +163,5 @@ def _as_target(target: Scalar, output: Scalar) -> Scalar:
 
 def _named(node: Any, label: str) -> Any:
     if isinstance(node, Value):
-        node.label = label
+        node.label = StockLabel(label)
     return node

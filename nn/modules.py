@@ -9,18 +9,22 @@ from typing import Any, Self
 import numpy as np
 
 from gradwalk.autograd import ops
+from gradwalk.autograd.core import call_in_scope, current_scope
 from gradwalk.autograd.engine import Scalar, Value, as_value
+from gradwalk.autograd.transforms import inside_transform
 from gradwalk.nn.parts import (
     Fitted,
     are_plain,
     as_count,
     as_list,
     as_option,
+    is_ours,
     name_layers,
     name_neuron,
     other_parts,
     row_in_order,
     set_frozen,
+    submodules,
     subscript,
 )
 
@@ -48,13 +52,35 @@ INITS: dict[str, Callable[[int, int], float]] = {
 class Module(Fitted):
     """A function with parameters. Subclass it, keep Values or Modules on it, define `forward`."""
 
+    _has_users_forward = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        author = next(kind for kind in cls.__mro__ if "forward" in vars(kind))
+        cls._has_users_forward = not is_ours(author)
+
     def forward(self, x: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define forward(self, x)")
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         if args and type(args[0]) is not list:  # perhaps a row with names
             args = (row_in_order(args[0], self.fitted_columns, "this example"), *args[1:])
+        if (self._has_users_forward or current_scope()) and self._folds_by_itself():
+            return call_in_scope(self, self.forward, args, options)
         return self.forward(*args, **options)
+
+    def _folds_by_itself(self) -> bool:
+        """Whether pictures need a scope for this call. Our own networks title their layers."""
+        if inside_transform.get():  # as in `fit`, whose graphs nobody draws
+            return False
+        if self._has_users_forward and not isinstance(self, Neuron):
+            return True
+        scope = current_scope()
+        return scope is not None and (scope.module is None or scope.module._has_users_forward)
+
+    def _submodules(self) -> dict[str, Any]:
+        """The modules that it holds, at any depth, by the names that pictures give them."""
+        return submodules(self)
 
     def zero_grad(self) -> None:
         """Set every parameter's `.grad` to 0, since `backward` adds to it."""
@@ -112,11 +138,11 @@ def fire(neurons: Sequence[Neuron], x: Sequence[Value]) -> list[Value]:
     outputs = ops.weighted_sums([n.w for n in neurons], x, [n.b for n in neurons])
     for i, neuron in enumerate(neurons):
         z = outputs[i]
-        z.label, z.group = neuron.labels[0], neuron.group
+        z.label, z._group = neuron.labels[0], neuron.group
         if neuron.activation is not None:
             outputs[i] = out = as_value(neuron.activation(z))
             if not out.label:
-                out.label, out.group = neuron.labels[1], neuron.group
+                out.label, out._group = neuron.labels[1], neuron.group
     return outputs
 
 

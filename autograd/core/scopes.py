@@ -25,10 +25,11 @@ _PLAIN = frozenset({float, int, bool, str, type(None)})
 class Scope:
     """One run of a `group` block, which has a `title`, or one call of a `module`."""
 
-    __slots__ = ("given", "module", "outer", "title", "turn")
+    __slots__ = ("depth", "given", "module", "outer", "title", "turn")
 
     def __init__(self, outer: Scope | None, title: str = "", module: Any = None) -> None:
         self.outer, self.title, self.module, self.turn = outer, title, module, next(_turns)
+        self.depth: int = outer.depth + 1 if outer else 0
         # The ids of the nodes that were passed in, or None if every node made here is marked.
         # The nodes themselves would keep alive a graph that `detach` has cut off.
         self.given: set[int] | None = None
@@ -97,16 +98,18 @@ def call_in_scope(
     if mode.is_tracing or not mode.has_grad:
         return forward(*args, **options)
     scope = Scope(outer, module=module)
+    arguments = (*args, *options.values())
     if not mode.is_marking:
-        scope.given = set(map(id, _nodes_in([*args, *options.values()])))
+        scope.given = set(map(id, _nodes_in(arguments)))
     try:
         _scope.set(scope)
         result = forward(*args, **options)
     finally:
         _scope.set(outer)
     if scope.given is not None:
-        for node in _nodes_in([result]):
-            if node.inputs and node.scope is None and id(node) not in scope.given:
+        # What it added to a further argument, such as a cache of keys, is a result too.
+        for node in _nodes_in((result, *arguments) if len(arguments) > 1 else (result,)):
+            if id(node) not in scope.given and node.inputs and node.scope is None:
                 node.scope = scope
     return result
 

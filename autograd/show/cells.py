@@ -123,7 +123,11 @@ def grad_cell(grad: float, digits: int = 3) -> Cell:
 def _apart(held: float, true: float, style: Style) -> tuple[str, str]:
     """Two numbers to the style's digits, or to more if they would look the same."""
     a, b = number(held, style.digits), number(true, style.digits)
-    return (a, b) if f"{held:.{style.digits}g}" != f"{true:.{style.digits}g}" else told_apart(held, true)
+    return (
+        (a, b)
+        if f"{held:.{style.digits}g}" != f"{true:.{style.digits}g}"
+        else told_apart(held, true)
+    )
 
 
 def _grad_cells(node: Value, audit: Audit, style: Style) -> list[Cell]:

@@ -27,7 +27,6 @@ from gradwalk.autograd.show.text import (
     for_terminal,
     formula,
     number,
-
 )
 
 _DIGITS = 4

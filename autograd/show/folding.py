@@ -43,7 +43,7 @@ class Fold:
 def fold(recording: Recording, opened: Collection[Value] = (), at_least: int = 0) -> list[Fold]:
     """The boxes of the first depth that shows the model's architecture, or else the last to fit.
 
-    Each of the `opened` nodes has a box to itself.
+    Each of the `opened` nodes has a box to itself, and the depth is `at_least` that of their part.
     """
     paths = {node: _path(recording, node) for node in recording.order}
     deepest = max(map(len, paths.values()), default=0)
@@ -59,7 +59,7 @@ def fold(recording: Recording, opened: Collection[Value] = (), at_least: int = 0
         finer = _fold(recording, by_weights, depth + 1)
         if _named(finer) > 1 and (len(finer) <= _MOST_ON_A_SLIDE or not deepest):
             best = finer
-    if opened or at_least > depth:
+    if opened:
         best = _fold(recording, paths, max(depth, at_least), opened)
     for box in best:
         _entitle(box, recording)
@@ -67,7 +67,9 @@ def fold(recording: Recording, opened: Collection[Value] = (), at_least: int = 0
 
 
 def _named(folds: list[Fold]) -> int:
-    return len({x.key.path for x in folds if x.key.is_whole})
+    """How many boxes are whole parts. A part's arrays of weights do not count beside it."""
+    busy = [x.key.path for x in folds if x.key.is_whole and x.nodes[0].op]
+    return len(busy) + len({x.key.path for x in folds if x.key.is_whole}.difference(busy))
 
 
 def _weighted(folds: list[Fold]) -> int:
@@ -83,7 +85,7 @@ def _path(recording: Recording, node: Value) -> Path:
 def _weights_read(recording: Recording, node: Value) -> Path:
     """The arrays of weights that a node reads, as one title."""
     names = [recording.names.get(x) for x in node.inputs if is_parameter(x)]
-    stems = dict.fromkeys(name.stem for name in names if name and name.index)
+    stems = dict.fromkeys(name.stem for name in names if name and name.at)
     return (", ".join(stems),) if stems else ()
 
 
@@ -137,7 +139,9 @@ def _merged(nodes: list[Value], keys: dict[Value, Key]) -> list[Fold]:
         else:
             folds[index].nodes += piece.nodes
             gained = (far | near) & ~(1 << index)
-            behind = [b | gained if i == index or b >> index & 1 else b for i, b in enumerate(behind)]
+            behind = [
+                b | gained if i == index or b >> index & 1 else b for i, b in enumerate(behind)
+            ]
         home |= dict.fromkeys(piece.nodes, index)
     return [folds[i] for i in sorted(range(len(folds)), key=lambda i: behind[i].bit_count())]
 
@@ -159,7 +163,7 @@ def _with_leaves(folds: list[Fold], keys: dict[Value, Key], recording: Recording
             return False
         if first.key.alone:  # whose box shows its own numbers only
             return is_bare(leaf) and not others
-        if type(leaf) is Constant:
+        if type(leaf) is Constant or leaf.group:
             return not others
         return not others and first.key.path[: len(key.path)] == key.path
 
@@ -172,7 +176,7 @@ def _with_leaves(folds: list[Fold], keys: dict[Value, Key], recording: Recording
             next(iter(boxes)).nodes.append(leaf)
         elif type(leaf) is Constant or leaf in recording.parts.inputs:
             key = key if key.alone else Key(())
-            own.setdefault((key, type(leaf)), Fold(key, title="inputs")).nodes.append(leaf)
+            own.setdefault((key, leaf.is_constant), Fold(key, title="inputs")).nodes.append(leaf)
         else:
             key = key if key.alone else Key(key.path, bool(key.path) and key.is_whole)
             own.setdefault((key, array), Fold(key)).nodes.append(leaf)

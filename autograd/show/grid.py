@@ -93,6 +93,8 @@ def width_of(text: str) -> float:
 
 
 def _letter_width(letter: str) -> float:
+    if unicodedata.category(letter) == "Cf":  # such as the marks that isolate a label
+        return 0.0
     if letter in " .,:()[]|·il" or unicodedata.category(letter) == "No" or letter in "⁽⁾":
         return 4.8
     if letter in "mwMW…@%" or unicodedata.east_asian_width(letter) in "WF":

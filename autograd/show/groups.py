@@ -10,6 +10,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from gradwalk.autograd.engine import Value
+from gradwalk.autograd.show.parts import Path
 from gradwalk.autograd.show.recording import Recording, is_parameter
 from gradwalk.autograd.show.text import is_bare, printable
 
@@ -35,6 +36,7 @@ class Use:
     """One run of a neuron: the nodes that it made, and the leaves that only it reads."""
 
     group: tuple[str, ...]
+    path: Path  # the parts of the user's model around it
     nodes: list[Value] = field(default_factory=list)
     labels: set[str] = field(default_factory=set)
 
@@ -70,11 +72,12 @@ def _find_uses(recording: Recording) -> list[Use]:
             if len(set(sources)) == 1:
                 follows[node] = sources[0]
             continue
-        same = [u for u in dict.fromkeys(sources) if u.group == node.group]
+        path = recording.parts.path(node)
+        same = [u for u in dict.fromkeys(sources) if u.group == node.group and u.path == path]
         label = recording.labels.get(node)
         if label and any(label in use.labels for use in same):
             same = []  # a label that comes round again starts the next use, as in a recurrent net
-        use = max(same, key=lambda u: len(u.nodes), default=None) or Use(node.group)
+        use = max(same, key=lambda u: len(u.nodes), default=None) or Use(node.group, path)
         pending = [node, *(x for other in same if other is not use for x in other.nodes)]
         while pending:  # also takes in what a custom activation left between two of its nodes
             member = pending.pop()
@@ -87,7 +90,7 @@ def _find_uses(recording: Recording) -> list[Use]:
     uses: dict[Use, list[Value]] = {}
     for node in filter(home.__contains__, order):
         uses.setdefault(home[node], []).append(node)
-    return [Use(use.group, nodes) for use, nodes in uses.items()]
+    return [Use(use.group, use.path, nodes) for use, nodes in uses.items()]
 
 
 def _find_owners(uses: list[Use], recording: Recording) -> list[Neuron]:
@@ -95,9 +98,11 @@ def _find_owners(uses: list[Use], recording: Recording) -> list[Neuron]:
     neurons: dict[object, Neuron] = {}
     latest: dict[object, Layer] = {}  # by title, and by title and first input
     titles: Counter[str] = Counter()
+    layers = Counter(path for path, _ in {(use.path, use.group[0]) for use in uses})
     for use in uses:
-        around = recording.parts.shown(recording.parts.path(use.nodes[0]))
-        inside, title = set(use.nodes), " · ".join([*around, use.group[0]])
+        own = [] if use.path and layers[use.path] == 1 else [use.group[0]]
+        around = recording.parts.shown(use.path)
+        inside, title = set(use.nodes), " · ".join(map(printable, around + own))
         read = [x for node in use.nodes for x in node.inputs if x not in inside]
         weight = next((x for x in read if is_parameter(x) and x.group), None)
         if (use.group, weight) not in neurons:
@@ -106,7 +111,7 @@ def _find_owners(uses: list[Use], recording: Recording) -> list[Neuron]:
             if layer is None or use.group in layer.neurons:
                 titles[title] += 1
                 repeat = f" [{titles[title]}]" if titles[title] > 1 else ""
-                layer = Layer(printable(title) + repeat)
+                layer = Layer(title + repeat)
             latest[fed] = latest[title] = layer
             neuron = Neuron(layer, " · ".join([layer.title, *map(printable, use.group[1:])]))
             neurons[use.group, weight] = layer.neurons[use.group] = neuron

@@ -15,10 +15,10 @@ class Name(NamedTuple):
     """Such as wq[3,1]: what holds a node, and where in it the node is."""
 
     stem: str
-    index: tuple[int, ...] = ()
+    at: tuple[int, ...] = ()
 
     def __str__(self) -> str:
-        return f"{self.stem}[{','.join(map(str, self.index))}]" if self.index else self.stem
+        return f"{self.stem}[{','.join(map(str, self.at))}]" if self.at else self.stem
 
 
 def given_names(names: object, copies: Mapping[int, Value]) -> dict[Value, Name]:
@@ -49,7 +49,7 @@ def _is_history(name: str) -> bool:
 
 
 def _is_module(thing: object) -> bool:
-    return hasattr(type(thing), "named_modules") and hasattr(type(thing), "_named_parts")
+    return hasattr(type(thing), "_submodules")
 
 
 def _held(
@@ -69,14 +69,14 @@ def _items(name: Name, thing: Any) -> Iterator[tuple[Name, Any]]:
         thing = weights_of(thing)
     if isinstance(thing, np.ndarray) and thing.dtype == object:
         for index, part in np.ndenumerate(thing):
-            yield Name(name.stem, name.index + index), part
+            yield Name(name.stem, name.at + index), part
     elif isinstance(thing, dict):
         for key, part in list(thing.items()):
             if type(part) not in _PLAIN:
                 yield Name(f"{name}.{key}"), part
     elif isinstance(thing, list | tuple) and not _PLAIN.issuperset(map(type, thing)):
         for i, part in enumerate(thing):
-            yield Name(name.stem, (*name.index, i)), part
+            yield Name(name.stem, (*name.at, i)), part
 
 
 def weights_of(module: Any) -> dict[str, Any]:

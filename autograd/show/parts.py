@@ -45,13 +45,13 @@ class Parts:
     def shown(self, path: Path) -> list[str]:
         """The titles to write for a path. That of the model is left out if there is only one."""
         titles: list[str] = []
-        for title in path[1:] if len(path) > 1 and self._is_one_model else path:
+        for title in path[1:] if len(path) > 1 and self.is_one_model else path:
             is_step = titles and title.isdecimal()  # of a Sequential: it means little alone
             titles.append(f"{titles.pop()}.{title}" if is_step else title)
         return titles
 
     @cached_property
-    def _is_one_model(self) -> bool:
+    def is_one_model(self) -> bool:
         return len(self.models) == 1 and {x.path[0] for x in self.calls.values()} == self.models
 
 
@@ -95,11 +95,16 @@ def _scopes(nodes: Mapping[Value, Value]) -> tuple[dict[Value, Scope], list[Valu
                 is_given = False
                 while scope and (scope.given is None or id(source) in scope.given):
                     is_given, scope = is_given or scope.given is not None, scope.outer
-                if scope and (source not in scopes or scope.turn < scopes[source].turn):
+                if scope and (source not in scopes or _rank(scope) < _rank(scopes[source])):
                     scopes[source] = scope
                 elif is_given and not scope and source.op is None:
                     passed_in.append(source)
     return scopes, passed_in
+
+
+def _rank(scope: Scope) -> tuple[int, int]:
+    """A node that a module keeps, and others read later, was made where it was first used."""
+    return -scope.depth, scope.turn
 
 
 class _Titles:
@@ -140,14 +145,14 @@ class _Titles:
 
     def _held_by(self, module: Any) -> dict[int, str]:
         if id(module) not in self._attributes:
-            named = module.named_modules().items()
+            named = module._submodules().items()
             self._attributes[id(module)] = {id(part): name for name, part in named}
         return self._attributes[id(module)]
 
     def homes(self, model: Any, path: Path) -> dict[str, Call]:
         """Where the weights of a model and its parts belong, by the parts' dotted names."""
         homes = {"": Call(path)}
-        for name, part in model.named_modules().items():  # each comes after its holder
+        for name, part in model._submodules().items():  # each comes after its holder
             holder = name
             while holder not in homes:
                 holder = holder.rpartition(".")[0]

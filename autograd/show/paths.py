@@ -20,8 +20,8 @@ from gradwalk.autograd.show.recording import Recording
 from gradwalk.autograd.show.text import counted, derivative, factor, for_terminal, formula, number
 
 _MOST_COUNTED = 10**100  # counting on, in ever longer integers, would take quadratic time
-MOST_FACTORS = 1_000  # that are written out for one path; `Path.slopes` has them all
-_LONG_CHAIN, _FAR_FROM_ONE = 8, 100  # so many factors, which change a gradient so many times
+_FEW_FACTORS, MOST_FACTORS = 12, 2_000  # to write out for one path; `Path.slopes` has them all
+_CHAINS = (6, 1000), (16, 50)  # so many factors, which together change a gradient so many times
 _LINE_LENGTH = 100
 _NEARLY_FLAT = 0.01
 _SATURATING = {ops.sigmoid, ops.tanh, ops.softplus, ops.erf, ops.atan}
@@ -102,9 +102,9 @@ class Path:
         """A flat branch counts as 0."""
         return [user.slopes[i] or 0.0 for user, i in self.link.edges()]
 
-    def describe(self, digits: int = 3, most: int = 12) -> tuple[str, str]:
-        """Its route and its product, written out as far as the first `most` factors."""
-        edges = list(islice(self.link.edges(), most))
+    def describe(self, digits: int = 3, most: int = _FEW_FACTORS) -> tuple[str, str]:
+        """Its route and its product, written out. A path of over `most` factors is cut short."""
+        edges = list(islice(self.link.edges(), most if self.link.length <= most else _FEW_FACTORS))
         names = [self.start.label, *(user.label for user, _ in edges)]
         factors = [factor(user.slopes[i] or 0.0, digits) for user, i in edges]
         if self.link.length > len(edges):
@@ -199,15 +199,15 @@ def on_chain(path: Path, total: float) -> list[str]:
     """Whether many factors together shrink or swell the gradient, as in a deep net."""
     sizes, ends = list(map(abs, path.slopes)), (abs(path.product), abs(total))
     small, large = sum(x < 1 for x in sizes), sum(x > 1 for x in sizes)
-    if not all(sizes) or any(map(math.isnan, ends)) or max(small, large) < _LONG_CHAIN:
+    if not all(sizes) or any(map(math.isnan, ends)) or not sizes:
         return []
     typical = number(math.exp(math.fsum(map(math.log, sizes)) / len(sizes)))
-    if small >= _LONG_CHAIN and max(ends) < 1 / _FAR_FROM_ONE:
+    if any(small >= count and max(ends) < 1 / times for count, times in _CHAINS):
         return [
             f"The product vanishes: {small:,} of the {len(sizes):,} factors on the largest path "
             f"are smaller than 1, and on average each step multiplies the gradient by {typical}."
         ]
-    if large >= _LONG_CHAIN and min(ends) > _FAR_FROM_ONE:
+    if any(large >= count and min(ends) > times for count, times in _CHAINS):
         return [
             f"The product explodes: {large:,} of the {len(sizes):,} factors on the largest path "
             f"are larger than 1, and on average each step multiplies the gradient by {typical}."

@@ -1,5 +1,6 @@
 """`draw`: a graph as a picture."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -18,6 +19,7 @@ from gradwalk.autograd.show.text import number
 
 _FEW = 20
 _LINE_LENGTH = 92
+_ISOLATED = re.compile("\N{FIRST STRONG ISOLATE}.*?\N{POP DIRECTIONAL ISOLATE}")
 _SHOWS = ("grads", "values", "shape")
 
 
@@ -140,10 +142,17 @@ def add_legend(
         keys, said = [*keys, f"<td>{inked(Cell('note', f' ·  {said}'))}</td>"], ""
     lines += [f"<td>{table([''.join(keys)], spacing=5)}</td>"] if keys else []
     length = _LINE_LENGTH * (2 if len(scene.boxes) > _FEW else 1)
-    wrapped = [line for note in notes for line in textwrap.wrap(note, length)]
+    wrapped = [line for note in notes for line in _wrapped(note, length)]
     lines += [f"<td>{inked(Cell('note', line))}</td>" for line in [said, *wrapped] if line]
     if lines:
         picture.attr(label=f"<{table(lines, spacing=3)}>")
+
+
+def _wrapped(note: str, length: int) -> list[str]:
+    """A note in lines, with each isolated label whole on one of them."""
+    glued = _ISOLATED.sub(lambda label: label[0].replace(" ", "\0"), note)
+    lines = textwrap.wrap(glued, length, break_long_words=False, break_on_hyphens=False)
+    return [line.replace("\0", " ") for line in lines]
 
 
 def remarks(scene: Scene, has_grads: bool = True) -> list[str]:

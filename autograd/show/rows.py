@@ -64,7 +64,10 @@ def plan(scene: Scene, texts: Texts) -> Plan:
             corners = [(down, start[1]), (down, near), *detour, (back, far), (back, end[1])]
             layout.routes[arrow] = _rounded([start, *corners, end])
         if room := _room(arrow, texts):
-            layout.labels[arrow] = end[0] - 14 - room / 2, (start if is_direct(arrow) else end)[1] - 9
+            layout.labels[arrow] = (
+                end[0] - 14 - room / 2,
+                (start if is_direct(arrow) else end)[1] - 9,
+            )
     return layout
 
 

@@ -218,8 +218,8 @@ def _of_fold(part: Fold) -> Box:
     if face is not None:
         return Box(_kind(face), part.nodes, face, face.label)
     kinds = set(map(_kind, part.nodes))
-    kind = next(kind for kind in ("value", "parameter", "constant") if kind in kinds)
-    kind = "layer" if {"value", "parameter"} <= kinds else kind
+    first = next(kind for kind in ("value", "parameter", "constant") if kind in kinds)
+    kind = "layer" if {"value", "parameter"} <= kinds else first
     return Box(kind, part.nodes, title=part.title, note=part.note, within=part.within)
 
 
@@ -227,7 +227,7 @@ def _by_value(recording: Recording, neurons: list[Neuron]) -> list[Box]:
     order, parts = recording.order, recording.parts
     check_size(order, len(order))
     boxes = {node: _single(node) for node in order}
-    for node in filter(parts.path, order):
+    for node in (node for node in order if len(parts.path(node)) > parts.is_one_model):
         boxes[node].cluster = Frame(tuple(map(printable, parts.shown(parts.path(node)))))
         for constant in filter(is_bare, node.inputs):
             boxes[constant].cluster = boxes[node].cluster

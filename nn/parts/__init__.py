@@ -25,7 +25,7 @@ from gradwalk.nn.parts.labels import (
     label_array,
     require_several,
 )
-from gradwalk.nn.parts.names import name_layers, name_neuron, subscript, superscript
+from gradwalk.nn.parts.names import name_layers, name_neuron, submodules, subscript, superscript
 from gradwalk.nn.parts.places import Place, check_weights, places_in
 from gradwalk.nn.parts.units import Unit, find_units, forward_graph, nodes_behind, values_in
 from gradwalk.nn.parts.weights import (

@@ -8,6 +8,10 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+from gradwalk.autograd.core import StockLabel
+from gradwalk.autograd.engine import Value
+from gradwalk.nn.parts.weights import Holder, items
+
 _LOW = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 _HIGH = str.maketrans("0123456789()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾")
 
@@ -32,9 +36,9 @@ def name_neuron(
     """Label a neuron's parameters, and tell it what to call the nodes that it makes."""
     weight, bias, weighted_sum, output = (letter + mark + index for letter in letters)
     for i, w in enumerate(neuron.w, 1):
-        w.label, w.group = weight + comma + subscript(i), group
-    neuron.b.label, neuron.b.group = bias, group
-    neuron.labels = (weighted_sum if neuron.nonlin else output, output)
+        w.label, w.group = StockLabel(weight + comma + subscript(i)), group
+    neuron.b.label, neuron.b.group = StockLabel(bias), group
+    neuron.labels = (StockLabel(weighted_sum if neuron.nonlin else output), StockLabel(output))
     neuron.group = group
 
 
@@ -53,3 +57,20 @@ def name_layers(layers: Sequence[Any], ends_in_output: bool = True) -> None:
         for i, neuron in enumerate(layer.neurons, 1):
             index = subscript(i) if several else ""
             name_neuron(neuron, letters, mark, index, comma, (title, f"neuron {i}"))
+
+
+def submodules(module: Holder) -> dict[str, Any]:
+    """The modules that this one holds, each after its holder, named as in `named_parameters`."""
+    found: dict[str, Any] = {}
+    seen: dict[int, Any] = {}  # holds each, so that its id is not reused
+    waiting: list[tuple[str, Any]] = [("", module)]
+    while waiting:
+        name, thing = waiting.pop()
+        if isinstance(thing, Value | float) or id(thing) in seen:
+            continue
+        seen[id(thing)] = thing
+        if isinstance(thing, Holder) and name:
+            found[name] = thing
+        parts = list(thing._named_parts().items() if isinstance(thing, Holder) else items(thing))
+        waiting += [(f"{name}.{key}" if name else str(key), part) for key, part in reversed(parts)]
+    return found

@@ -3,6 +3,7 @@ import re
 import shutil
 
 import graphviz
+import numpy as np
 import pytest
 from showing import (
     AWKWARD_LABELS,
@@ -296,17 +297,22 @@ def test_a_graph_that_dot_would_take_minutes_over_is_drawn(either_graphviz):
 
 
 @pytest.mark.parametrize(
-    "options", [{"level": "all"}, {"depth": -1}, {"depth": 1.5}, {"depth": 2, "why": "L"}]
+    "options", [{"show": "all"}, {"digits": 0}, {"digits": 2.5}, {"show": "shape", "why": "L"}, {"level": "all"}, {"depth": -1}, {"depth": 1.5}, {"depth": 2, "why": "L"}]
 )
 def test_a_bad_option_is_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         draw(xor_loss(), **options)
 
 
-@pytest.mark.parametrize("show", [draw, explain])
-def test_only_a_value_can_be_shown(show):
+def test_only_values_can_be_shown():
     with pytest.raises(TypeError, match=r"one Value.*list"):
-        show([Value(1), Value(2)])
+        explain([Value(1), Value(2)])
+    with pytest.raises(TypeError, match=r"one Value.*float"):
+        draw(1.5)
+    with pytest.raises(TypeError, match=r"must be a gradwalk Value, but one is 2\.0"):
+        draw([Value(1), 2.0])
+    with pytest.raises(ValueError, match="empty"):
+        draw([])
 
 
 def test_derivatives_and_custom_ops_are_drawn():
@@ -324,3 +330,69 @@ def test_a_label_cannot_break_or_reverse_the_number_after_it(control):
 
 def test_a_line_with_a_persian_label_runs_left_to_right():
     assert boxes(drawn(Value(4, "وزن")))[0][0] == "\u200e\u2068وزن\u2069\u200e = 4"
+
+
+def test_several_outputs_share_a_picture_and_the_gradient_is_of_their_sum():
+    x = Value(3, "x")
+    square, double = x * x, x + x
+    (square + double).backward()
+    svg = parsed(draw([square, double]))
+    assert sorted(boxes(svg)) == [
+        ["out₁ = x×x", "9", "∇ 1"],
+        ["out₂ = x+x", "6", "∇ 1"],
+        ["x = 3", "∇ 8"],
+    ]
+    assert "Each ∇ is the gradient of the sum of the outputs." in texts(svg)
+    assert len(boxes(parsed(draw(np.array([[square], [double]]), depth=0)))) == 2
+
+
+def test_several_outputs_show_a_grad_that_one_of_them_left():
+    x = Value(3, "x")
+    square = x * x
+    square.backward()
+    assert ["x = 3", "∇ 8", ".grad = 6"] in boxes(parsed(draw([square, x + x])))
+
+
+@pytest.mark.parametrize("level", ["value", "neuron", "layer"])
+def test_a_networks_outputs_are_drawn_at_each_level(level):
+    outputs = nn.MLP(2, [3, 2], seed=1)([1, 2])
+    assert not any("sum" in box[0] for box in boxes(parsed(draw(outputs, level=level))))
+
+
+def test_a_slide_can_show_only_the_values_or_only_the_shape():
+    y = (Value(1 / 3, "a") * Value(-2, "b")).relu()
+    values = drawn(y, show="values", digits=5, legend=False)
+    assert texts(values) == [line for box in boxes(values) for line in box]
+    assert sorted(boxes(values)) == [
+        ["a = 0.33333"],
+        ["b = −2"],
+        ["n₁ = a×b", "−0.66667"],
+        ["out = relu(n₁)", "0"],
+    ]
+    assert sorted(boxes(drawn(y, show="shape"))) == [["a"], ["b"], ["n₁ = a×b"], ["out = relu(n₁)"]]
+    assert "dashed" not in draw(y, show="shape").source
+
+
+@pytest.mark.parametrize("level", ["value", "neuron", "layer"])
+@pytest.mark.parametrize("show", ["values", "shape"])
+def test_no_gradient_shows_when_they_are_left_out(level, show):
+    assert not re.search("∇|grad|slope", draw(batch_loss(xor_net()), level=level, show=show).source)
+
+
+def test_digits_apply_to_grads_and_slopes():
+    svg = drawn(Value(1, "x").exp(), digits=6)
+    assert ["x = 1", "∇ 2.71828"] in boxes(svg)
+    assert list(map(texts, parts(svg, "edge"))) == [["2.71828"]]
+
+
+def test_a_folded_box_counts_the_values_that_it_computes():
+    model = nn.MLP(2, [16, 16, 1], seed=1)
+    loss = ag.mean(nn.mse(model([i / 10, 1]), 1) for i in range(10))
+    assert ["after output", "20 values"] in boxes(drawn(loss))  # an e and an L for each example
+
+
+def test_a_right_to_left_title_is_isolated():
+    with ag.group("۲ نورون"):
+        y = Value(1).exp() + 1
+    for level in ("value", "group"):
+        assert "\u2068۲ نورون\u2069" in draw(y * 2, level=level).source

@@ -215,3 +215,36 @@ def test_a_random_op_is_named_as_a_possible_cause_of_staleness():
 def test_a_rate_that_is_not_a_number_is_refused_with_the_remedy():
     with pytest.raises(TypeError, match=r"Convert text with float"):
         explain(Value(1), lr="0.1")
+
+
+@pytest.mark.parametrize("slope, word", [(0.5, "vanishes"), (0.9, "vanishes"), (1.5, "explodes")])
+def test_why_gives_every_factor_of_a_long_chain_and_says_what_they_do(slope, word):
+    y = x = Value(1, "x")
+    for _ in range(60):
+        y = y * slope
+    printed = str(explain(y).why(x))
+    assert printed.count(f"× {slope}") == 59
+    assert f"The product {word}: 60 of the 60 factors" in printed
+    assert f"The product {word}" in ag.draw(y, why=x).source
+
+
+def test_a_long_chain_that_keeps_its_gradient_gets_no_such_note():
+    y = x = Value(1, "x")
+    for _ in range(30):
+        y = y * 0.5 * 2
+    assert explain(y).why(x).notes == []
+
+
+def test_cross_entropy_shows_the_probabilities_and_p_minus_y():
+    logits = [Value(math.log(share), f"z{k}") for k, share in enumerate([1, 3, 4])]
+    story = explain(nn.cross_entropy(logits, 1))
+    shares = [(share.rule, share.numbers) for share in story.steps[0].shares]
+    assert shares[:2] == [("p₀ − y₀", "0.125 − 0"), ("p₁ − y₁", "0.375 − 1")]
+    assert "p₀ = 0.125, p₁ = 0.375, p₂ = 0.5" in str(story)
+    assert "p₁ - y₁ = 0.375 - 1 = -0.625" in str(story)
+
+
+def test_binary_cross_entropy_shows_p_minus_y():
+    story = explain(nn.binary_cross_entropy(Value(math.log(3), "z"), 1))
+    assert "p = σ(z) = 0.75" in str(story)
+    assert "p - y = 0.75 - 1 = -0.25" in str(story)
