@@ -153,6 +153,8 @@ def _with_leaves(folds: list[Fold], keys: dict[Value, Key], recording: Recording
         for leaf in (x for node in box.nodes for x in node.inputs if x.op is None):
             readers.setdefault(leaf, {})[box] = None
 
+    in_neurons = {x for box in folds for node in box.nodes if node.group for x in node.inputs}
+
     def array_of(leaf: Value) -> Hashable:
         name = recording.names.get(leaf)
         return name.stem if name else leaf.group[:1]
@@ -163,7 +165,7 @@ def _with_leaves(folds: list[Fold], keys: dict[Value, Key], recording: Recording
             return False
         if first.key.alone:  # whose box shows its own numbers only
             return is_bare(leaf) and not others
-        if type(leaf) is Constant or leaf.group:
+        if type(leaf) is Constant or (leaf.group and leaf in in_neurons):
             return not others
         return not others and first.key.path[: len(key.path)] == key.path
 

@@ -71,14 +71,6 @@ def without_groups(w):
     return with_functions(w, nullcontext)
 
 
-class Table(nn.Module):
-    def __init__(self, rng, rows):
-        self.weight = matrix(rng, rows)
-
-    def forward(self, index):
-        return self.weight[index]
-
-
 class Norm(nn.Module):
     def forward(self, x):
         return norm(x)
@@ -107,7 +99,7 @@ class Block(nn.Module):
 class GPT(nn.Module):
     def __init__(self, blocks=1):
         rng = random.Random(0)
-        self.token, self.position = Table(rng, TOKENS), Table(rng, 8)
+        self.token, self.position = nn.Embedding(TOKENS, WIDTH, rng), nn.Embedding(8, WIDTH, rng)
         self.blocks = [Block(rng) for _ in range(blocks)]
         self.head = nn.Layer(WIDTH, TOKENS, activation=None, init="xavier", seed=rng)
 

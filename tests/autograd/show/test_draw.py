@@ -297,7 +297,17 @@ def test_a_graph_that_dot_would_take_minutes_over_is_drawn(either_graphviz):
 
 
 @pytest.mark.parametrize(
-    "options", [{"show": "all"}, {"digits": 0}, {"digits": 2.5}, {"show": "shape", "why": "L"}, {"level": "all"}, {"depth": -1}, {"depth": 1.5}, {"depth": 2, "why": "L"}]
+    "options",
+    [
+        {"show": "all"},
+        {"digits": 0},
+        {"digits": 2.5},
+        {"show": "shape", "why": "L"},
+        {"level": "all"},
+        {"depth": -1},
+        {"depth": 1.5},
+        {"depth": 2, "why": "L"},
+    ],
 )
 def test_a_bad_option_is_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):

@@ -5,6 +5,7 @@ import pytest
 from showing import batch_loss, xor_loss, xor_net
 
 from gradwalk import autograd as ag
+from gradwalk import nn
 from gradwalk.autograd import GradientError, Op, Value, explain
 from gradwalk.autograd.engine import topological_order
 

@@ -131,7 +131,7 @@ def test_a_group_in_a_loop_is_one_box_until_it_feeds_itself_through_another():
     for _ in range(3):
         with ag.group("a"):
             terms.append(x.sin())
-    assert titled("a", folded(ag.total(terms), level="group")) [1] == "3 values in 3 uses"
+    assert titled("a", folded(ag.total(terms), level="group"))[1] == "3 values in 3 uses"
     for title in "abab":
         with ag.group(title):
             x = x.sin()
@@ -255,6 +255,7 @@ def test_a_gpt_of_modules_draws_as_its_architecture(blocks):
     svg = parsed(draw(loss))
     assert_fits_a_slide(svg)
     shown = {(box[0], box[1]): box[-1] for box in boxes(svg)}
+    assert titled("token.weight", boxes(svg))[-1] == size_of(model.token.weight)
     for (i, block), name in itertools.product(enumerate(model.blocks), ["attention", "mlp"]):
         assert shown[name, f"in blocks.{i}"] == size_of(getattr(block, name).parameters())
 
