@@ -3,7 +3,8 @@
 from gradwalk.nn.plot.boundary import boundary
 from gradwalk.nn.plot.curves import line, loss
 from gradwalk.nn.plot.descent import descent
+from gradwalk.nn.plot.gradients import gradients
 from gradwalk.nn.plot.network import network
 from gradwalk.nn.plot.replay import replay
 
-__all__ = ["boundary", "descent", "line", "loss", "network", "replay"]
+__all__ = ["boundary", "descent", "gradients", "line", "loss", "network", "replay"]

@@ -1,0 +1,104 @@
+"""The size of the gradient in each layer, which shows whether it vanishes or explodes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gradwalk.autograd.engine import Value
+from gradwalk.nn import parts
+from gradwalk.nn.losses import Loss, mse
+from gradwalk.nn.modules import Module
+from gradwalk.nn.optim import SGD, DivergenceError
+from gradwalk.nn.plot import style
+from gradwalk.nn.training import History, Learner, Trainer, check_history, snapshots_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def gradients(
+    model: Module,
+    X: Any,
+    y: Any,
+    loss: Loss | None = None,
+    history: History | None = None,
+    *,
+    epochs: Iterable[int] | None = None,
+    backend: str = "auto",
+    ax: Axes | None = None,
+) -> Axes:
+    """For each layer, the norm of the mean loss's gradient: as it is now, or at some `epochs`.
+
+    The loss defaults to the history's, and otherwise to `mse`. The epochs come from the history's
+    snapshots, and by default up to six of them are shown.
+    """
+    from matplotlib import colormaps
+
+    if not callable(loss or mse):
+        raise TypeError("loss must be a function, such as nn.mse. Pass a History as history=.")
+    inputs, targets = (table.copy() for table in parts.as_examples(X, y, model))
+    weights = parts.all_weights(model)
+    moments = {"now": np.array([weight.data for weight in weights])}
+    if history is not None:
+        check_history(history, model)
+    if epochs is not None or (history is not None and history.snapshots):
+        weights, snapshots = snapshots_of(history, model, epochs, most=6)
+        moments = {f"epoch {epoch}": snapshot for epoch, snapshot in snapshots.items()}
+    loss, layers = loss or (history.loss_function if history else mse), _layers(model, inputs[0])
+
+    # At a rate of 0, a step on all of the rows moves nothing, and its velocity is the gradient.
+    probe, curves = SGD([weight for layer in layers.values() for weight in layer], lr=0), {}
+    with parts.borrowed(weights):
+        trainer = Trainer(model, loss, probe, inputs, targets, len(inputs))
+        learner = Learner(trainer, len(moments), backend)
+        for name, snapshot in moments.items():
+            parts.set_weights(weights, snapshot)
+            try:
+                learner.learn(inputs, targets)
+            except DivergenceError:
+                if not curves:
+                    raise OverflowError(f"the gradient ({name}) is too large for a float") from None
+                break
+            grads = dict(zip(probe.params, probe.state[0].tolist(), strict=True))
+            learning = ([grads[w] for w in ws if not w.is_frozen] for ws in layers.values())
+            curves[name] = [math.hypot(*part) if part else math.nan for part in learning]
+
+    ax, places, handles = style.new_axes(ax), np.arange(1, len(layers) + 1), []
+    shades = colormaps["Blues"](np.linspace(1, 0.35, len(curves)))[::-1]
+    sizes = np.array(list(curves.values()))
+    for name, row, shade in zip(curves, sizes, shades, strict=True):
+        handles += ax.plot(places, np.where(row > 0, row, np.nan), "o-", color=shade, label=name)
+    if (sizes > 0).any():
+        ax.set_yscale("log")
+    if len(zeros := places[(sizes == 0).any(axis=0)]):  # a logarithmic axis has no place for these
+        look: Any = {"color": style.ORANGE, "transform": ax.get_xaxis_transform(), "clip_on": False}
+        handles += ax.plot(zeros, 0 * zeros, "x", label="exactly 0", **look)
+    if all(map(str.isdigit, layers)):
+        ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    else:
+        names = list(map(style.plain, layers))
+        ax.set_xticks(places, names, rotation=35, ha="right", rotation_mode="anchor")
+    ax.set_xlim(0.5, len(layers) + 0.5)
+    ax.set(xlabel="layer, from the inputs to the output", ylabel="norm of the gradient")
+    if len(handles) > 1 or "now" not in curves:
+        style.legend(ax, handles)
+    return ax
+
+
+def _layers(model: Module, example: parts.Array) -> dict[str, list[Value]]:
+    """The weights, by the name of their layer, in the order that they are first used."""
+    layers: dict[str, list[Value]] = {}
+    for name, tensor in model.named_parameters().items():
+        owner, _, last = name.rpartition(".")
+        layer = (owner or "0") if last in ("weight", "bias", "w", "b") else name
+        layers.setdefault(layer, []).extend(tensor.flat)
+    if not model.parameters():
+        raise ValueError("this model has no weights that learn. Call model.unfreeze() first.")
+    nodes = parts.nodes_behind(parts.forward_graph(model, example))
+    first_use = {x: i for i, node in reversed(list(enumerate(nodes))) for x in node.inputs}
+    starts = {name: min(first_use.get(w, len(nodes)) for w in ws) for name, ws in layers.items()}
+    return {name: layers[name] for name in sorted(layers, key=starts.__getitem__)}
