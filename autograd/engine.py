@@ -62,7 +62,7 @@ class Value(core.Node):  # `Node` adds what is not calculus: comparing, printing
         """The same for any operation, with its function and its slopes from the table in ops.py."""
         inputs = tuple([x if isinstance(x, Value) else as_value(x) for x in operands])
         mode = current_mode()
-        if mode.is_tracing or mode.is_marking:  # the compiler or a picture wants to hear of it
+        if mode.makes_nodes:  # as the compiler's does, which wants to hear of every operation
             return mode.apply(op, inputs)  # type: ignore[no-any-return]
         numbers = [source._data for source in inputs]
         data = op.evaluate(numbers)

@@ -137,7 +137,7 @@ def _xor(options: argparse.Namespace, out: Path) -> None:
     loss = mse(model(inputs), target)
     loss.backward()
     story = explain(loss, lr=options.lr)
-    (out / "xor.svg").write_bytes(draw(loss).pipe(format="svg"))
+    draw(loss).render(outfile=out / "xor.svg", cleanup=True)
     story.save(out / "xor.html")
 
     print(f"An untrained 2-{options.hidden}-1 sigmoid net, on {inputs} → {target}")

@@ -5,6 +5,7 @@ Run it from the repository's root: python scripts/images.py
 
 import io
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -13,6 +14,9 @@ from playwright.sync_api import sync_playwright
 
 from gradwalk import autograd as ag
 from gradwalk import nn
+
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
+import tiny_gpt
 
 IMAGES = Path(__file__).parent.parent / "docs" / "images"
 OFFLINE = [
@@ -76,4 +80,5 @@ if __name__ == "__main__":
     model, (X, y) = xor_net(), nn.datasets.xor()
     picture("batch", ag.mean(nn.mse(model(x), t) for x, t in zip(X, y, strict=True)))
     piled_up()
+    picture("gpt", tiny_gpt.with_modules(tiny_gpt.GPT()))
     animation(ag.explain(nn.mse(xor_net()([0, 1]), 1), lr=1))

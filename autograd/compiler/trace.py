@@ -114,6 +114,7 @@ class Tracer(Mode):
     refusals: list[TraceError] = field(default_factory=list)
     grads_read: list[Value] = field(default_factory=list)
     tables: dict[tuple[Scalar, ...], Value] = field(default_factory=dict)
+    makes_nodes: bool = True
     is_tracing: bool = True
     is_walking: bool = False  # true while a transform files nodes by their identity
 

@@ -22,7 +22,7 @@ from gradwalk.autograd.core.node import (
 )
 from gradwalk.autograd.core.op import OPS, Op, method
 from gradwalk.autograd.core.origin import is_users, is_users_file
-from gradwalk.autograd.core.printing import printable
+from gradwalk.autograd.core.printing import encodable
 from gradwalk.autograd.core.reach import (
     CACHED_FUNCTION,
     GLOBAL_GENERATORS,

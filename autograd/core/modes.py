@@ -18,8 +18,9 @@ class Mode:
     """A way to run operations. `EAGER` computes and records, and `NO_GRAD` only computes."""
 
     has_grad: bool = True  # false inside `no_grad`
+    makes_nodes: bool = False  # if so, its own `apply` runs each operation
     is_tracing: bool = False  # if so, a node hands the mode everything that is done with it
-    is_marking: bool = False  # if so, the mode makes each node, and notes where it was made
+    is_marking: bool = False  # if so, the mode notes where each node was made
 
     def without_grad(self) -> Mode:
         """The mode that `no_grad` switches to."""

@@ -16,7 +16,7 @@ from gradwalk.autograd.core.checks import USE_AN_OP, as_float, is_real
 from gradwalk.autograd.core.copying import Copyable
 from gradwalk.autograd.core.errors import GradientError, call_text
 from gradwalk.autograd.core.modes import current_mode
-from gradwalk.autograd.core.printing import printable
+from gradwalk.autograd.core.printing import encodable
 
 if TYPE_CHECKING:
     from gradwalk.autograd.core.op import Op
@@ -136,7 +136,7 @@ class Node(Copyable):
 
     def __repr__(self) -> str:
         label = f", label={self.label!r}" if self.label else ""
-        return printable(f"{type(self).__name__}(data={self._data!r}, grad={self.grad!r}{label})")
+        return encodable(f"{type(self).__name__}(data={self._data!r}, grad={self.grad!r}{label})")
 
     def __format__(self, spec: str) -> str:
         return format(self.data, spec) if spec else repr(self)

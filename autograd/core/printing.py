@@ -25,7 +25,7 @@ def _plainer(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error("gradwalk", _plainer)
 
 
-def printable(text: str) -> str:
+def encodable(text: str) -> str:
     """`text`, with a plain stand-in for each character that `print` could not write."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     return text.encode(encoding, "gradwalk").decode(encoding)

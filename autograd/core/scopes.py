@@ -62,7 +62,7 @@ class _Marking(Mode):
         return self
 
 
-_MARKING = _Marking(is_marking=True)
+_MARKING = _Marking(makes_nodes=True, is_marking=True)
 
 
 @contextmanager

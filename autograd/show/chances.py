@@ -1,5 +1,7 @@
 """The slopes of the two cross-entropies as a textbook gives them: p − y."""
 
+import re
+
 from gradwalk.autograd import ops
 from gradwalk.autograd.engine import Value, make_node
 from gradwalk.autograd.show import text
@@ -20,6 +22,11 @@ def _chances(node: Value) -> list[tuple[str, float, float]]:
     return [(subscript(k), p, float(k == target)) for k, p in enumerate(ops.softmax(logits))]
 
 
+def _target_letter(node: Value) -> str:
+    """y, unless the logits are called that, as a network's outputs are."""
+    return "t" if any(re.match("y(?![a-z])", x.label) for x in node.inputs[:-1]) else "y"
+
+
 def rule(node: Value, index: int, read: Reading = by_name) -> str:
     """The slope of `node` with respect to one input, by names or with the numbers in it."""
     chances = _chances(node)
@@ -27,7 +34,7 @@ def rule(node: Value, index: int, read: Reading = by_name) -> str:
         return text.rule(node, index, read)
     mark, p, y = chances[index]
     if read is by_name:
-        return f"p{mark} − y{mark}"
+        return f"p{mark} − {_target_letter(node)}{mark}"
     return f"{read(make_node(p))} − {read(make_node(y))}"
 
 
@@ -36,17 +43,18 @@ def chances_line(node: Value, digits: int = 3) -> list[str]:
     chances = _chances(node)
     if not chances:
         return []
-    target = node.inputs[-1].data
+    target, letter = node.inputs[-1].data, _target_letter(node)
+    y = "y" if letter == "y" else f"the y of p − y, written {letter} here,"
     if len(chances) == 1:
         logit, p = node.inputs[0].label, number(chances[0][1], digits)
-        return [f"p = σ({logit}) = {p}, and y is the target, {number(target, digits)}"]
+        return [f"p = σ({logit}) = {p}, and {y} is the target, {number(target, digits)}"]
     listed = [
         f"p{mark} = {number(p, digits)}"
-        for k, (mark, p, y) in enumerate(chances)
-        if k < _MOST_LISTED or y
+        for k, (mark, p, is_target) in enumerate(chances)
+        if k < _MOST_LISTED or is_target
     ]
     listed += ["…"] * (len(listed) < len(chances))
     return [
         f"p = softmax of the logits: {', '.join(listed)}",
-        f"y is 1 for the target, class {target:.0f}, and 0 for the others",
+        f"{y} is 1 for the target, class {target:.0f}, and 0 for the others",
     ]

@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from gradwalk.autograd.core import as_float, require_recorded, undefined_gradient
+from gradwalk.autograd.core import as_float, encodable, require_recorded, undefined_gradient
 from gradwalk.autograd.engine import Constant, Value
 from gradwalk.autograd.show import paths as _paths
 from gradwalk.autograd.show.chances import chances_line, rule
@@ -61,7 +61,8 @@ class Share:
         return rule(self._user, self._position, by_number(_DIGITS))
 
     def __repr__(self) -> str:
-        return f"Share({self.name!r}, slope={self.slope}, amount={self.amount}, total={self.total})"
+        numbers = f"slope={self.slope}, amount={self.amount}, total={self.total}"
+        return encodable(f"Share({self.name!r}, {numbers})")
 
 
 @dataclass(frozen=True, repr=False, slots=True)
@@ -81,7 +82,7 @@ class Step:
         return formula(self._copy) if self._copy.inputs else ""
 
     def __repr__(self) -> str:
-        return f"Step({self.name!r}, data={self.data}, grad={self.grad})"
+        return encodable(f"Step({self.name!r}, data={self.data}, grad={self.grad})")
 
 
 class Explanation:
@@ -171,8 +172,8 @@ class Explanation:
         return for_terminal([*lines, "", *notes] if notes else lines)
 
     def __repr__(self) -> str:
-        nodes = counted(len(self.recording.order), "node")
-        return f"<explanation of {self.recording.root.label}, {nodes}: print it to see the table>"
+        name, nodes = self.recording.root.label, counted(len(self.recording.order), "node")
+        return encodable(f"<explanation of {name}, {nodes}: print it to see the table>")
 
 
 def explain(

@@ -10,8 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from gradwalk.autograd.core import OPS, Op, Slopes, data_of
-from gradwalk.autograd.core.checks import is_real
+from gradwalk.autograd.core import OPS, Op, Slopes, data_of, is_real
 from gradwalk.autograd.engine import Constant, Value, make_node
 from gradwalk.autograd.show.text import UNKNOWN
 

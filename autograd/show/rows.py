@@ -79,7 +79,8 @@ def _columns(scene: Scene) -> list[list[Box]]:
     """Each box as late as it can be, so that it stands beside the first box that it feeds."""
     back = dict.fromkeys(scene.boxes, 0)
     for arrow in reversed(scene.arrows):
-        back[arrow.tail] = max(back[arrow.tail], back[arrow.head] + 1)
+        if arrow.tail.index < arrow.head.index:  # in a recurrent net, some arrows lead back
+            back[arrow.tail] = max(back[arrow.tail], back[arrow.head] + 1)
     columns: list[list[Box]] = [[] for _ in range(max(back.values()) + 1)]
     for box in scene.boxes:
         columns[-1 - back[box]].append(box)

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
 
-from gradwalk.autograd.core import OPS
+from gradwalk.autograd.core import OPS, encodable
 from gradwalk.autograd.engine import Constant, Value
 
 Reading = Callable[[Value], str]  # how a node appears in a formula: by name, or as its number
@@ -105,7 +105,7 @@ def _escape(match: re.Match[str]) -> str:
 
 def for_terminal(lines: list[str]) -> str:
     """Lines with the minus sign that Python reads, so that a printed number can be pasted."""
-    return "\n".join(line.rstrip() for line in lines).replace("−", "-")
+    return encodable("\n".join(line.rstrip() for line in lines).replace("−", "-"))
 
 
 def by_name(node: Value) -> str:

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
+from gradwalk.autograd.core import encodable
 from gradwalk.autograd.testing.verdict import Row, Verdict
 
 _WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
@@ -40,7 +41,7 @@ class Report:
         lines = [
             "  ".join(map("{:{}{}}".format, cells, "<>>>><<", widths)).rstrip() for cells in table
         ]
-        return "\n".join([self._title(), *lines, *self._footnotes()])
+        return encodable("\n".join([self._title(), *lines, *self._footnotes()]))
 
     def _repr_html_(self) -> str:
         rows = "".join(_html_row(_cells(row), "td", row.verdict) for row in self._shown())

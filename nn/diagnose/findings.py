@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gradwalk.autograd.core import encodable
 from gradwalk.nn.diagnose import data, faults, progress
 from gradwalk.nn.diagnose.evidence import Evidence, Signs
 from gradwalk.nn.losses import Loss
@@ -27,7 +28,7 @@ class Finding:
         return f"{self.evidence} {self.remedy}"
 
     def __str__(self) -> str:
-        return f"{self.kind}: {self.message}"
+        return encodable(f"{self.kind}: {self.message}")
 
 
 class Diagnosis(list[Finding]):
@@ -40,7 +41,7 @@ class Diagnosis(list[Finding]):
             return fill(text, 88, initial_indent="  ", subsequent_indent="  ")
 
         parts = [f"{f.kind}\n{paragraph(f.evidence)}\n{paragraph(f.remedy)}" for f in self]
-        return "\n\n".join(parts) or fill(self.if_empty, 88)
+        return encodable("\n\n".join(parts) or fill(self.if_empty, 88))
 
 
 def diagnose(

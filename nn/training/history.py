@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gradwalk.autograd.compiler import numbers_of
+from gradwalk.autograd.core import encodable
 from gradwalk.autograd.engine import Value
 from gradwalk.nn.modules import Module
 from gradwalk.nn.optim import SGD, Adam, Optimizer
@@ -45,7 +46,7 @@ class History:
 
     def __repr__(self) -> str:
         progress = f", loss {self.loss[0]:.4g} → {self.loss[-1]:.4g}" if self.loss else ""
-        return f"History({len(self.loss)} epochs{progress}, {self.backend})"
+        return encodable(f"History({len(self.loss)} epochs{progress}, {self.backend})")
 
 
 def ending_of(model: Module, kept: list[Value], optimizer: Optimizer, steps: int) -> Ending:

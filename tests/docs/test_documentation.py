@@ -35,9 +35,10 @@ def test_docstring_examples():
 @pytest.mark.parametrize("page", list(filter(code_in, PAGES)), ids=lambda page: page.name)
 def test_page_examples(page, tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "Agg")
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")  # as a pipe has on Windows
     (tmp_path / "page.py").write_text(code_in(page), "utf-8")
-    run = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr
+    run = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True)
+    assert run.returncode == 0, run.stderr.decode("cp1252")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

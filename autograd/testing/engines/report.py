@@ -6,6 +6,7 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import Literal
 
+from gradwalk.autograd.core import encodable
 from gradwalk.autograd.show import Picture
 from gradwalk.autograd.testing.engines.picture import picture_of
 from gradwalk.autograd.testing.engines.runner import Run
@@ -31,7 +32,7 @@ class Finding:
     def __repr__(self) -> str:
         cause, *place = self.message.splitlines()
         lines = [_wrapped(cause), *place, "", textwrap.indent(self.code, "    ")]
-        return "\n".join(lines)
+        return encodable("\n".join(lines))
 
     def _repr_html_(self) -> str:
         return (
@@ -62,7 +63,7 @@ class EngineReport:
     def __repr__(self) -> str:
         title = f"Engine check of {self.name}: {self.verdict}{self._count()}"
         footnotes = "\n".join(map(_wrapped, self._footnotes()))
-        return "\n\n".join([title, *map(repr, self.findings), footnotes])
+        return encodable("\n\n".join([title, *map(repr, self.findings), footnotes]))
 
     def _repr_html_(self) -> str:
         verdict = f'<span style="color:{_COLOURS[self.verdict]}">{self.verdict}</span>'

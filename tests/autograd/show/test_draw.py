@@ -360,7 +360,7 @@ def test_several_outputs_show_a_grad_that_one_of_them_left():
     x = Value(3, "x")
     square = x * x
     square.backward()
-    assert ["x = 3", "∇ 8", ".grad = 6"] in boxes(parsed(draw([square, x + x])))
+    assert ["x = 3", "∇ 8", ".grad = 6 so far"] in boxes(parsed(draw([square, x + x])))
 
 
 @pytest.mark.parametrize("level", ["value", "neuron", "layer"])

@@ -249,3 +249,8 @@ def test_binary_cross_entropy_shows_p_minus_y():
     story = explain(nn.binary_cross_entropy(Value(math.log(3), "z"), 1))
     assert "p = σ(z) = 0.75" in str(story)
     assert "p - y = 0.75 - 1 = -0.25" in str(story)
+
+
+def test_the_target_is_not_called_y_where_a_logit_is():
+    story = explain(nn.cross_entropy(nn.MLP(2, [3], seed=0)([1, 2]), 1))
+    assert [(x.name, x.rule) for x in story.steps[0].shares][1] == ("y₂", "p₁ − t₁")

@@ -271,7 +271,7 @@ def test_every_kind_of_graph_ends_with_the_numbers_of_its_picture(play, loss, le
     shown = page.locator(".box tspan").all_text_contents()
     source = draw(value, level=level).source
     assert sorted(shown) == sorted(
-        re.findall(r">([^<]+)</font>", "".join(re.findall(r"\tn\d+ \[.*", source)))
+        re.findall(r">([^<]+)</(?:font|b)>", "".join(re.findall(r"\tn\d+ \[.*", source)))
     )
     page.evaluate("() => document.querySelectorAll('.box').forEach((box) => box.onclick())")
     assert "∂" in caption(page)
