@@ -20,6 +20,7 @@ from gradwalk import nn
 from gradwalk.autograd import GradientError, Op, Value
 from gradwalk.autograd.compiler.jit import Compiled, jit
 from gradwalk.autograd.core.op import OPS
+from gradwalk.autograd.engine import topological_order
 
 ANY_COUNT = {"maximum", "minimum", "dot", "total", "mean", "logsumexp", "softmax"}
 EDGES = [0.0, -0.0, 1.0, -1.0, 2.0, -3.0, 0.5, 1e-200, -1e-9, 40.0, -745.0, 710.0, 1e200]
