@@ -249,7 +249,7 @@ def race(work):
     """A row of the first table. The three slow peers get short runs, on which the losses agree."""
     peer = with_jax(work, SEQUENCES)
     ours(work, work.batch)()  # loads numba
-    rounds = np.array([(timed(ours(work, SEQUENCES)), timed(peer)) for _ in range(3)])
+    rounds = np.array([(timed(ours(work, SEQUENCES)), timed(peer)) for _ in range(5)])
     np.testing.assert_allclose(*rounds[0, :, 1], rtol=1e-6)
     times = list(rounds[:, :, 0].min(axis=0) / SEQUENCES)
     slow = (with_torch, 400 * work.batch), (lambda *job: ours(*job, "eager"), 40), (with_plain, 40)

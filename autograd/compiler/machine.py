@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from gradwalk.autograd.compiler.opcodes import VECTOR
 from gradwalk.autograd.compiler.program import Array, Program, numbers_of
 from gradwalk.autograd.compiler.trace import Traced
 from gradwalk.autograd.engine import Value
@@ -43,6 +42,12 @@ def _import_kernel(name: str) -> Any:
     if tuple(map(int, version.split(".")[:2])) < _OLDEST_NUMBA:
         raise ImportError(f"version {version} is too old")
     return importlib.import_module(f"gradwalk.autograd.compiler.kernels.{name}")
+
+
+@cache
+def vector() -> int:
+    """How many lanes one instruction of this processor handles."""
+    return int(load_kernel("simd").VECTOR)
 
 
 def kernel_for(program: Program, width: int, runs: int) -> Any:
@@ -90,8 +95,8 @@ class AtPoint:
 def run_rows(program: Program, table: Array, eagerly: Callable[[int], Any]) -> Array:
     """The results for each row of `table`. A row in doubt gets `eagerly(its index)` instead."""
     results = np.empty((len(table), len(program.results)))
-    weights, width = numbers_of(program.cells), program.width(max(len(table), 2))
-    grads, wide, narrow = np.zeros_like(weights), program.slots(width), program.slots(VECTOR)
+    weights, width = numbers_of(program.cells), program.width(max(len(table), 2), vector())
+    grads, wide, narrow = np.zeros_like(weights), program.slots(width), program.slots(vector())
     kernel, code = _kernel("many_lanes"), program.code.ctypes.data
     cells = weights.ctypes.data, grads.ctypes.data
 

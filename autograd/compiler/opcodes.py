@@ -6,7 +6,6 @@ one weight, the same for all lanes, and has a grad beside it.
 """
 
 ROW = 8
-VECTOR = 4  # lanes that one machine instruction handles
 SHORT_ROW = 12  # with one lane, a row of fewer weights is not worth a vector
 
 # Arithmetic on the slots a, b and c. MUL_ADD is a·b + c, and IF_GREATER is c if a > b, else 0.

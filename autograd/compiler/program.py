@@ -57,21 +57,30 @@ class Program:
         rows[add | sub | mul, 0] = oc.MUL_ADD
         return program
 
-    def width(self, rows: int) -> int:
-        """How many lanes to use for batches of `rows` examples."""
+    def width(self, rows: int, vector: int) -> int:
+        """How many lanes to use for batches of `rows` examples, in whole vectors."""
         if rows == 1:
             return 1
         lanes = max(_MOST_LANES, _CACHED_NUMBERS // len(self.start))
-        most = max(1, min(lanes, _MOST_NUMBERS // len(self.start)) // oc.VECTOR) * oc.VECTOR
+        most = max(1, min(lanes, _MOST_NUMBERS // len(self.start)) // vector) * vector
         parts = -(-rows // most)
-        return -(-rows // (parts * oc.VECTOR)) * oc.VECTOR
+        return -(-rows // (parts * vector)) * vector
 
     def slots(self, width: int) -> Array:
-        """Fresh memory for a run. It starts on a cache line, so that no vector straddles two."""
-        spare = np.empty(len(self.start) * width + 8)
-        slots = spare[-spare.ctypes.data % 64 // 8 :][: len(spare) - 8].reshape(-1, width)
+        """Fresh memory for a run."""
+        slots = _aligned(len(self.start), width)
         slots[:] = self.start[:, None]
         return slots
+
+    def cell_rows(self, count: int) -> Array:
+        """Rows of zeros with a column for each cell, and a few more to fill the last cache line."""
+        return _aligned(count, -(-len(self.cells) // 8) * 8)
+
+
+def _aligned(rows: int, columns: int) -> Array:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    spare = np.zeros(rows * columns + 8)
+    return spare[-spare.ctypes.data % 64 // 8 :][: rows * columns].reshape(rows, columns)
 
 
 def numbers_of(weights: list[Value]) -> Array:

@@ -51,7 +51,8 @@ def gradients(
     loss, layers = loss or (history.loss_function if history else mse), _layers(model, inputs[0])
 
     # At a rate of 0, a step on all of the rows moves nothing, and its velocity is the gradient.
-    probe, curves = SGD([weight for layer in layers.values() for weight in layer], lr=0), {}
+    probe = SGD([weight for layer in layers.values() for weight in layer], lr=0)
+    curves: dict[str, Any] = {}
     with parts.borrowed(weights):
         trainer = Trainer(model, loss, probe, inputs, targets, len(inputs))
         learner = Learner(trainer, len(moments), backend)

@@ -48,7 +48,7 @@ class CompiledTrainer:
         rows = min(trainer.batch_size, len(trainer.inputs))
         self._program = program = _training_program(self._lowering, self._params, rows == 1)
         self.check()
-        width = program.width(rows)
+        width = program.width(rows, compiler.vector())
         self._kernel = compiler.kernel_for(program, width, int(job.examples))
         self._train = compiler.load_kernel("epochs").train
         self._memory = program.slots(width)
@@ -57,7 +57,7 @@ class CompiledTrainer:
             _NANOSECONDS_PER_CALL / (program.work * (1 + width / 4) + 2 * len(program.cells))
         )
         self._cells = _cells_of(self._params, program)
-        self._spare = np.empty((4, len(program.cells)))  # the kernel works on a copy
+        self._spare = program.cell_rows(4)  # the kernel works on a copy
         self._steps_before, self.rows_done = trainer.optimizer.steps, 0
         self._state: _State | None = None  # None while the model and the optimiser hold it
 
@@ -121,8 +121,8 @@ class CompiledTrainer:
         return end
 
     def _load(self) -> _State:
-        numbers = np.zeros((4, len(self._program.cells)))
-        numbers[0] = compiler.numbers_of(self._program.cells)
+        numbers, cells = self._program.cell_rows(4), self._program.cells
+        numbers[0, : len(cells)] = compiler.numbers_of(cells)
         memories = self._optimizer.state[:, self._moving]
         numbers[2 : 2 + len(memories), self._cells] = memories
         return _State(numbers, self._optimizer.steps)

@@ -9,8 +9,14 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gradwalk.autograd.compiler.kernels import simd
-from gradwalk.autograd.compiler.kernels.simd import called, floats_at, inlined, integers_at, shifted
-from gradwalk.autograd.compiler.opcodes import VECTOR
+from gradwalk.autograd.compiler.kernels.simd import (
+    VECTOR,
+    called,
+    floats_at,
+    inlined,
+    integers_at,
+    shifted,
+)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -62,12 +68,12 @@ def _gather(
     slots: Any, places: Any, table: Any, columns: int, order: Any, first: int, count: int
 ) -> None:
     """Put rows of the table in the lanes. A vector's spare lanes repeat the last row."""
-    last, whole = first + count - 1, columns - columns % VECTOR
-    for at in range(first, first + count, VECTOR):
+    last, whole = first + count - 1, columns - columns % 4
+    for at in range(first, first + (count + VECTOR - 1 & -VECTOR), 4):
         lanes = shifted(slots, at - first)
         a, b = _row(table, columns, order, at, last), _row(table, columns, order, at + 1, last)
         c, d = _row(table, columns, order, at + 2, last), _row(table, columns, order, at + 3, last)
-        for j in range(0, whole, VECTOR):
+        for j in range(0, whole, 4):
             simd.store_columns(lanes, places, (a, b, c, d), j)
         for j in range(whole, columns):
             out = shifted(lanes, places[j])

@@ -11,8 +11,16 @@ from gradwalk.autograd.compiler import opcodes as oc
 from gradwalk.autograd.compiler.kernels import simd
 from gradwalk.autograd.compiler.kernels.library import from_library, look_up
 from gradwalk.autograd.compiler.kernels.products import add_outer, multiply
-from gradwalk.autograd.compiler.kernels.simd import fma, greater, inlined, load, splat, store, where
-from gradwalk.autograd.compiler.opcodes import VECTOR
+from gradwalk.autograd.compiler.kernels.simd import (
+    VECTOR,
+    fma,
+    greater,
+    inlined,
+    load,
+    splat,
+    store,
+    where,
+)
 
 # ln 2 in two parts. The first is short enough that its multiples are exact.
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10

@@ -10,8 +10,8 @@ from numba import cfunc
 from gradwalk.autograd.compiler import opcodes as oc
 from gradwalk.autograd.compiler.kernels.library import from_library, look_up
 from gradwalk.autograd.compiler.kernels.products import add_outer, add_scaled, multiply
-from gradwalk.autograd.compiler.kernels.simd import KERNEL, cached, called, inlined, shifted
-from gradwalk.autograd.compiler.opcodes import SHORT_ROW, VECTOR
+from gradwalk.autograd.compiler.kernels.simd import KERNEL, VECTOR, cached, called, inlined, shifted
+from gradwalk.autograd.compiler.opcodes import SHORT_ROW
 from gradwalk.autograd.core import floats
 
 _sech2 = inlined(floats.sech2)
@@ -20,6 +20,7 @@ _sech2 = inlined(floats.sech2)
 # fmt: off
 @inlined
 def _arithmetic(op: int, a: float, b: float, c: float) -> Any:
+    if op == oc.MUL_ADD:    return a * b + c
     if op == oc.ABS:        return abs(a)
     if op == oc.RELU:       return 0.0 if a <= 0 else a
     if op == oc.MAX:        return b if (b > a) | (b != b) else a
@@ -37,6 +38,34 @@ def _arithmetic(op: int, a: float, b: float, c: float) -> Any:
     if op == oc.EXP:        return math.exp(a)
     if op == oc.COPY:       return a
     return from_library(op, a, b, c)
+# fmt: on
+
+
+@inlined
+def _streak(op: int, code: Any, at: int, end: int, slots: Any) -> tuple[int, float]:
+    """Run instructions while they are all `op`. Returns where it stopped, and any trouble."""
+    trouble = 0.0
+    while at < end and code[at] == op:
+        y = _arithmetic(op, slots[code[at + 2]], slots[code[at + 3]], slots[code[at + 4]])
+        slots[code[at + 1]] = y
+        if y - y != 0 and op >= oc.DIV:
+            trouble = math.nan
+        at += oc.ROW
+    return at, trouble
+
+
+# fmt: off
+@inlined
+def _streak_of(op: int, code: Any, at: int, end: int, slots: Any) -> Any:
+    """Naming an opcode gives it a loop of its own, with no choice left inside."""
+    if op == oc.MUL_ADD:    return _streak(oc.MUL_ADD, code, at, end, slots)
+    if op == oc.WHERE:      return _streak(oc.WHERE, code, at, end, slots)
+    if op == oc.RELU:       return _streak(oc.RELU, code, at, end, slots)
+    if op == oc.IF_GREATER: return _streak(oc.IF_GREATER, code, at, end, slots)
+    if op == oc.MAX:        return _streak(oc.MAX, code, at, end, slots)
+    if op == oc.EQUAL:      return _streak(oc.EQUAL, code, at, end, slots)
+    if op == oc.DIV:        return _streak(oc.DIV, code, at, end, slots)
+    return _streak(op, code, at, end, slots)
 # fmt: on
 
 
@@ -87,12 +116,14 @@ def _product(code: Any, at: int, slots: Any, weights: Any, grads: Any) -> float:
 def run(
     code: Any, length: int, slots: Any, lanes: int, width: int, weights: Any, grads: Any
 ) -> float:
-    trouble = 0.0
-    for at in range(0, length * oc.ROW, oc.ROW):
+    at, end, trouble = 0, length * oc.ROW, 0.0
+    while at < end:
         op, out, a, b = code[at], code[at + 1], code[at + 2], code[at + 3]
-        if op == oc.MUL_ADD:
-            slots[out] = slots[a] * slots[b] + slots[code[at + 4]]
-        elif op == oc.DOT:
+        if op < oc.SUM and op != oc.DOT and op != oc.SIGMOID and op != oc.TANH:
+            at, more = _streak_of(op, code, at, end, slots)
+            trouble += more
+            continue
+        if op == oc.DOT:
             y = -0.0
             for i in range(a, a + b, 2):
                 y += slots[code[i]] * slots[code[i + 1]]
@@ -106,10 +137,6 @@ def run(
             if b != out:
                 slots[b] = _sech2(slots[a])
             slots[out] = math.tanh(slots[a])
-        elif op < oc.SUM:
-            slots[out] = y = _arithmetic(op, slots[a], slots[b], slots[code[at + 4]])
-            if y - y != 0 and op >= oc.DIV:
-                trouble = math.nan
         elif op == oc.SUM:
             slots[out] = y = _sum(code, a, b, slots)
             trouble += y - y
@@ -125,4 +152,5 @@ def run(
             trouble += look_up(code, at, slots, 1, 1, weights, grads)
         else:
             trouble += _product(code, at, slots, weights, grads)
+        at += oc.ROW
     return trouble

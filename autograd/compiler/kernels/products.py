@@ -9,8 +9,16 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gradwalk.autograd.compiler.kernels import simd
-from gradwalk.autograd.compiler.kernels.simd import FLOATS, called, fma, load, shifted, splat, store
-from gradwalk.autograd.compiler.opcodes import VECTOR
+from gradwalk.autograd.compiler.kernels.simd import (
+    FLOATS,
+    VECTOR,
+    called,
+    fma,
+    load,
+    shifted,
+    splat,
+    store,
+)
 
 _fma, _whole = simd.llvm("fmuladd"), ir.IntType(64)
 
@@ -65,8 +73,9 @@ def _grad_tile(rows: int, columns: int) -> Any:
                     _accumulate(b, row[j], factor, numbers)
         for i, row in enumerate(sums):
             at, totals = b.mul(k, _whole(i)), list(map(b.load, row))
-            if columns == VECTOR:
-                simd.write(b, grads, at, b.fadd(simd.read(b, grads, at), _each_across(b, *totals)))
+            if columns == 4:
+                sums_of_four = _each_across(b, *(simd.as_four(b, total) for total in totals))
+                simd.write(b, grads, at, b.fadd(simd.read(b, grads, at, simd.FOUR), sums_of_four))
             else:
                 cell = b.gep(grads, [at])
                 b.store(b.fadd(b.load(cell), simd.add_across(b, *totals)), cell)
@@ -81,10 +90,13 @@ def _each_across(builder: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     return builder.fadd(*simd.mix(builder, ab, cd, simd.HALVES))
 
 
-_tile_4x3, _tile_4x2, _tile_4x1 = _tile(4, 3), _tile(4, 2), _tile(4, 1)
-_tile_1x4, _tile_1x1 = _tile(1, 4), _tile(1, 1)
-_grad_3x4, _grad_1x4 = _grad_tile(3, 4), _grad_tile(1, 4)
-_grad_3x1, _grad_1x1 = _grad_tile(3, 1), _grad_tile(1, 1)
+# As many rows as keep three quarters of the registers full. Wider vectors come with more of those.
+_TALL, _TALL_GRADS = VECTOR, 3 * VECTOR // 4
+_STRETCH = 16  # of a row, which `add_scaled` does without a loop
+_tall_3, _tall_2, _tall_1 = _tile(_TALL, 3), _tile(_TALL, 2), _tile(_TALL, 1)
+_flat_4, _flat_2, _flat_1 = _tile(1, 4), _tile(1, 2), _tile(1, 1)
+_tall_grads_4, _tall_grads_1 = _grad_tile(_TALL_GRADS, 4), _grad_tile(_TALL_GRADS, 1)
+_flat_grads_4, _flat_grads_1 = _grad_tile(1, 4), _grad_tile(1, 1)
 
 
 @called
@@ -94,25 +106,29 @@ def multiply(
     """y[row] = Σₚ w[row·down + p·along] · x[p], in every lane. Returns the sum of it all."""
     row, total = 0, splat(0.0)
     while row < rows:
-        tall, lane, weights = rows - row >= 4, 0, shifted(w, row * down)
+        tall, lane, weights = rows - row >= _TALL, 0, shifted(w, row * down)
         while lane < lanes:
-            out, xs, left = shifted(y, row * width + lane), shifted(x, lane), lanes - lane
-            if tall and left >= 12 and left != 16:
-                total += _tile_4x3(out, xs, weights, down, along, count, width)
-                lane += 12
-            elif tall and left >= 8:
-                total += _tile_4x2(out, xs, weights, down, along, count, width)
-                lane += 8
+            out, xs = shifted(y, row * width + lane), shifted(x, lane)
+            left = (lanes - lane) // VECTOR
+            if tall and left >= 3 and left != 4:
+                total += _tall_3(out, xs, weights, down, along, count, width)
+                lane += 3 * VECTOR
+            elif tall and left >= 2:
+                total += _tall_2(out, xs, weights, down, along, count, width)
+                lane += 2 * VECTOR
             elif tall:
-                total += _tile_4x1(out, xs, weights, down, along, count, width)
-                lane += 4
-            elif left >= 16:
-                total += _tile_1x4(out, xs, weights, down, along, count, width)
-                lane += 16
+                total += _tall_1(out, xs, weights, down, along, count, width)
+                lane += VECTOR
+            elif left >= 4:
+                total += _flat_4(out, xs, weights, down, along, count, width)
+                lane += 4 * VECTOR
+            elif left >= 2:
+                total += _flat_2(out, xs, weights, down, along, count, width)
+                lane += 2 * VECTOR
             else:
-                total += _tile_1x1(out, xs, weights, down, along, count, width)
-                lane += 4
-        row += 4 if tall else 1
+                total += _flat_1(out, xs, weights, down, along, count, width)
+                lane += VECTOR
+        row += _TALL if tall else 1
     return total
 
 
@@ -121,35 +137,34 @@ def add_outer(grads: Any, y: Any, x: Any, m: int, k: int, lanes: int, width: int
     """grads[i, j] += y[i]·x[j], summed over the lanes."""
     i = 0
     while i < m:
-        tall, j, ys = m - i >= 3, 0, shifted(y, i * width)
+        tall, j, ys = m - i >= _TALL_GRADS, 0, shifted(y, i * width)
         while j < k:
             wide, out, xs = k - j >= 4, shifted(grads, i * k + j), shifted(x, j * width)
             if tall and wide:
-                _grad_3x4(out, ys, xs, k, lanes, width)
+                _tall_grads_4(out, ys, xs, k, lanes, width)
             elif tall:
-                _grad_3x1(out, ys, xs, k, lanes, width)
+                _tall_grads_1(out, ys, xs, k, lanes, width)
             elif wide:
-                _grad_1x4(out, ys, xs, k, lanes, width)
+                _flat_grads_4(out, ys, xs, k, lanes, width)
             else:
-                _grad_1x1(out, ys, xs, k, lanes, width)
+                _flat_grads_1(out, ys, xs, k, lanes, width)
             j += 4 if wide else 1
-        i += 3 if tall else 1
+        i += _TALL_GRADS if tall else 1
 
 
 @called
 def add_scaled(grads: Any, y: Any, x: Any, m: int, k: int) -> None:
     """grads[i, j] += y[i]·x[j], for a single lane. The vectors run along the rows."""
     j = 0
-    while j + 4 * VECTOR <= k:
-        xs = load(x, j), load(x, j + VECTOR), load(x, j + 2 * VECTOR), load(x, j + 3 * VECTOR)
+    while j + _STRETCH <= k:
         for i in range(m):
             row, factor = shifted(grads, i * k + j), splat(y[i])
-            for v in range(4):
-                store(row, v * VECTOR, fma(factor, xs[v], load(row, v * VECTOR)))
-        j += 4 * VECTOR
+            for at in range(0, _STRETCH, VECTOR):
+                store(row, at, fma(factor, load(x, j + at), load(row, at)))
+        j += _STRETCH
     for i in range(m if j < k else 0):
         row, whole = shifted(grads, i * k), k - k % VECTOR
         for at in range(j, whole, VECTOR):
             store(row, at, load(row, at) + splat(y[i]) * load(x, at))
-        for at in range(max(whole, k - 3), k):  # the bound stops LLVM from vectorising this
+        for at in range(max(whole, k + 1 - VECTOR), k):  # this bound stops LLVM vectorising it
             row[at] += y[i] * x[at]

@@ -1,4 +1,4 @@
-"""Vectors of four floats as a numba type, and memory by its bare address.
+"""Vectors of floats as a numba type, and memory by its bare address.
 
 numba vectorises a plain loop only behind run-time checks that cost more than a short loop does,
 and never one that calls `exp`. So the kernels say exactly what they want, in these words.
@@ -10,14 +10,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from llvmlite import ir
-from numba import njit, types
+from llvmlite import binding, ir
+from numba import config, njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from gradwalk.autograd.compiler.opcodes import VECTOR
+_FEATURES = config.CPU_FEATURES  # None, unless the user has told numba which processor to assume
+if _FEATURES is None:
+    _FEATURES = binding.get_host_cpu_features().flatten()
+VECTOR = 8 if "+avx512f" in _FEATURES else 4  # lanes that one machine instruction handles
 
 DOUBLES, _BITS = ir.VectorType(ir.DoubleType(), VECTOR), ir.VectorType(ir.IntType(64), VECTOR)
+FOUR = ir.VectorType(ir.DoubleType(), 4)  # transposing goes by blocks of 4×4
 FLOATS, INTEGERS = types.CPointer(types.float64), types.CPointer(types.int32)
 PAIRS, HALVES = ([0, 4, 2, 6], [1, 5, 3, 7]), ([0, 1, 4, 5], [2, 3, 6, 7])  # ways to `mix`
 
@@ -70,16 +74,16 @@ def spread(builder: Any, number: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), VECTOR)(None))
 
 
-def read(builder: Any, memory: Any, at: Any) -> Any:
-    return builder.load(_address(builder, memory, at), align=8, typ=DOUBLES)
+def read(builder: Any, memory: Any, at: Any, kind: Any = DOUBLES) -> Any:
+    return builder.load(_address(builder, memory, at, kind), align=8, typ=kind)
 
 
 def write(builder: Any, memory: Any, at: Any, numbers: Any) -> None:
-    builder.store(numbers, _address(builder, memory, at), align=8)
+    builder.store(numbers, _address(builder, memory, at, numbers.type), align=8)
 
 
-def _address(builder: Any, memory: Any, at: Any) -> Any:
-    return builder.bitcast(builder.gep(memory, [at]), DOUBLES.as_pointer())
+def _address(builder: Any, memory: Any, at: Any, kind: Any) -> Any:
+    return builder.bitcast(builder.gep(memory, [at]), kind.as_pointer())
 
 
 def llvm(name: str) -> Callable[..., Any]:
@@ -115,19 +119,27 @@ def _two_to_the(builder: Any, whole: Any) -> Any:
     return builder.bitcast(builder.shl(bits, _BITS([52] * VECTOR)), DOUBLES)
 
 
+def as_four(builder: Any, numbers: Any) -> Any:
+    """Four numbers with the same sum as a vector's."""
+    if VECTOR == 4:
+        return numbers
+    return builder.fadd(*mix(builder, numbers, numbers, ([0, 1, 2, 3], [4, 5, 6, 7])))
+
+
 def add_across(builder: Any, numbers: Any) -> Any:
-    a, b, c, d = (builder.extract_element(numbers, ir.IntType(32)(i)) for i in range(VECTOR))
+    four = as_four(builder, numbers)
+    a, b, c, d = (builder.extract_element(four, ir.IntType(32)(i)) for i in range(4))
     return builder.fadd(builder.fadd(a, b), builder.fadd(c, d))
 
 
 def mix(builder: Any, first: Any, second: Any, picks: Any) -> list[Any]:
-    """Two vectors, made of the numbers that `picks` counts out of these two."""
-    masks = map(ir.VectorType(ir.IntType(32), VECTOR), picks)
+    """Two vectors of four, made of the numbers that `picks` counts out of these two."""
+    masks = map(ir.VectorType(ir.IntType(32), 4), picks)
     return [builder.shuffle_vector(first, second, mask) for mask in masks]
 
 
 def _store_transposed(builder: Any, memory: Any, places: Any, rows: Any, column: Any) -> None:
-    a, b, c, d = (read(builder, builder.extract_value(rows, i), column) for i in range(VECTOR))
+    a, b, c, d = (read(builder, builder.extract_value(rows, i), column, FOUR) for i in range(4))
     pairs = zip(mix(builder, a, b, PAIRS), mix(builder, c, d, PAIRS), strict=True)
     (first, third), (second, fourth) = (mix(builder, *pair, HALVES) for pair in pairs)
     for i, numbers in enumerate((first, second, third, fourth)):
@@ -164,7 +176,7 @@ copysign = word(vector(vector, vector), llvm("copysign"))
 two_to_the = word(vector(vector), _two_to_the)
 # (memory, places, rows, j): columns j to j + 3 of four rows, each stored at its place.
 store_columns = word(
-    types.void(FLOATS, INTEGERS, types.UniTuple(FLOATS, VECTOR), types.int64), _store_transposed
+    types.void(FLOATS, INTEGERS, types.UniTuple(FLOATS, 4), types.int64), _store_transposed
 )
 
 shifted = word(FLOATS(FLOATS, types.int64), lambda builder, memory, by: builder.gep(memory, [by]))
