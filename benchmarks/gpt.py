@@ -13,11 +13,12 @@ import os
 os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # before any library starts its threads
 
 import math
-import resource
+import re
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -265,7 +266,8 @@ def alone(tokens, width):
     """A row of the second table. It needs a process of its own, in which nothing else is loaded."""
     work = Work(20, tokens, width)
     first, whole = (timed(ours(work, sequences))[0] for sequences in (work.batch, SEQUENCES))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    # `getrusage` would count the peak of the process that started this one.
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
     weights = sum(matrix.size for matrix in work.weights().values())
     print(f"| {tokens} | {width} | {weights:,} | {first:.2f} | {whole:.2f} | {peak:.0f} |")
 
