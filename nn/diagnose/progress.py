@@ -54,7 +54,8 @@ def _unsteady(seen: Evidence) -> Iterator[str]:
         yield f"The loss leapt from {losses[0]:.3g} to {losses.max():.3g}"
     if late > 2 * losses.min():
         yield f"The loss fell to {losses.min():.3g} and went back up to {late:.3g}"
-    if seen.jitter > 0.15 * late:
+    has_risen = np.diff(losses[len(losses) // 2 - 1 :]).max() > 0  # or it has only levelled off
+    if seen.jitter > 0.15 * late and has_risen:
         yield f"The loss jumps by about {seen.jitter:.2g} from epoch to epoch, around {late:.3g},"
     if seen.is_long and late > 1.4 * seen.loss and len(seen.rows) == len(seen.inputs):
         yield (

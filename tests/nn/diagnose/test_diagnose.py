@@ -443,3 +443,11 @@ def test_a_cached_activation_does_not_make_it_another_model():
     history = train(model, *XOR, lr=0.1, epochs=2)
     nn.predict(model, XOR[0])
     assert kinds(model, *XOR, history) == []
+
+
+def test_a_loss_that_falls_at_every_epoch_is_not_said_to_jump():
+    model = nn.MLP(2, [8, 1], activation="tanh", seed=0)
+    levelling_off = nn.History(nn.mse, 0.01, [7.7, 2.65, 0.837, 0.443, 0.42, 0.397])
+    assert "jumps" not in str(diagnose(model, *MOONS, levelling_off))
+    bouncing = nn.History(nn.mse, 0.01, [7.7, 2.65, 0.837, 0.343, 0.62, 0.597])
+    assert "jumps" in str(diagnose(model, *MOONS, bouncing))
