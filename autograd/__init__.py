@@ -1,6 +1,8 @@
 """A scalar autograd engine that shows its work."""
 
-from gradwalk.autograd.compiler import jit
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from gradwalk.autograd.core import GradientError, Op, group, no_grad
 from gradwalk.autograd.engine import Value
 from gradwalk.autograd.ops import (
@@ -41,8 +43,24 @@ from gradwalk.autograd.ops import (
     total,
     where,
 )
-from gradwalk.autograd.show import draw, explain
-from gradwalk.autograd.transforms import grad, hessian, jacobian, jvp, value_and_grad
+from gradwalk.autograd.show import draw, explain, worksheet
+from gradwalk.autograd.show.live import live
+
+if TYPE_CHECKING:
+    from gradwalk.autograd.compiler.jit import jit
+    from gradwalk.autograd.transforms import grad, hessian, jacobian, jvp, value_and_grad
+else:
+
+    def __getattr__(name: str) -> object:
+        """The transforms and `jit` need NumPy, so they are loaded only when they are used."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        folder = "compiler" if name == "jit" else "transforms"
+        return getattr(import_module(f"{__name__}.{folder}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__
+
 
 __all__ = [
     "GradientError",
@@ -71,6 +89,7 @@ __all__ = [
     "jit",
     "jvp",
     "leaky_relu",
+    "live",
     "log",
     "log1p",
     "log2",
@@ -94,4 +113,5 @@ __all__ = [
     "total",
     "value_and_grad",
     "where",
+    "worksheet",
 ]

@@ -10,9 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
-from gradwalk.autograd.core import EAGER, OPS, Op, as_float, current_mode, data_of, floats
+from gradwalk.autograd.core import EAGER, OPS, Op, as_float, current_mode, data_of, floats, is_array
 from gradwalk.autograd.engine import Scalar, Value, make_node
 
 
@@ -271,8 +269,8 @@ def take(table: Any, index: Scalar) -> Any:
     >>> take([[1, 2], [3, 4]], 1.0)
     [3, 4]
     """
-    table = np.asarray(table) if hasattr(table, "__array__") else table
-    if not isinstance(table, Sequence | np.ndarray) or isinstance(table, str):
+    table = table.__array__() if hasattr(table, "__array__") else table
+    if not (isinstance(table, Sequence) or is_array(table)) or isinstance(table, str):
         raise TypeError(f"take needs a list or an array as its table, not {table!r:.60}")
     if isinstance(index, Value) and current_mode().is_tracing and not index.is_constant:
         return current_mode().take(table, index)

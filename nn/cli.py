@@ -12,6 +12,8 @@ from typing import NoReturn
 import numpy as np
 
 from gradwalk.autograd.show import draw, explain
+from gradwalk.autograd.show.language import as_language
+from gradwalk.autograd.show.paper import MOST_COPIES, READY, worksheet
 from gradwalk.autograd.testing.engines import check_file
 from gradwalk.nn import datasets
 from gradwalk.nn.losses import mse
@@ -38,6 +40,13 @@ def _example(text: str) -> int:
     raise argparse.ArgumentTypeError(
         f"expected two inputs such as 0,1, or a row from 0 to 3, not {text!r}"
     )
+
+
+def _language(text: str) -> str:
+    try:
+        return as_language(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _number(
@@ -85,7 +94,26 @@ def _parser() -> argparse.ArgumentParser:
     xor.add_argument("--lr", type=rate, default=1.0, help="the learning rate")
     xor.add_argument("--seed", type=int, default=1, help="picks the starting weights")
     xor.add_argument("--epochs", type=count, default=5000, help="passes through the four examples")
-    xor.add_argument("--out", type=Path, default="gradwalk-out", help="the folder for the files")
+    sheet = commands.add_parser(
+        "worksheet",
+        help="write problems to print, and their key",
+        description="Write a worksheet with one problem on each page, and a key with the working.",
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    copies = _number(
+        int, f"a whole number from 1 to {MOST_COPIES}", lambda n: 1 <= n <= MOST_COPIES
+    )
+    sheet.add_argument(
+        "--problem",
+        choices=READY,
+        default="product",
+        help="a product with a reused node, one neuron, or a 2-2-1 net",
+    )
+    sheet.add_argument("--copies", type=copies, default=30, help="each has other numbers")
+    sheet.add_argument("--seed", type=int, default=0, help="picks the numbers")
+    for command in xor, sheet:
+        command.add_argument("--lang", type=_language, default="en", help="the files' language")
+        command.add_argument("--out", type=Path, default="gradwalk-out", help="the files' folder")
     return parser
 
 
@@ -97,7 +125,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     options = parser.parse_args(argv)
     try:
-        return _check(options) if options.command == "check" else _xor_into_folder(options, parser)
+        return _check(options) if options.command == "check" else _into_folder(options, parser)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         sys.stdout = io.StringIO()
         return 1
@@ -114,11 +142,11 @@ def _check(options: argparse.Namespace) -> int:
     return status
 
 
-def _xor_into_folder(options: argparse.Namespace, parser: argparse.ArgumentParser) -> int:
+def _into_folder(options: argparse.Namespace, parser: argparse.ArgumentParser) -> int:
     out = Path(os.path.expanduser(options.out))
     try:
         out.mkdir(parents=True, exist_ok=True)
-        _xor(options, out)
+        (_xor if options.command == "xor" else _worksheet)(options, out)
     except BrokenPipeError:  # an OSError, but not the folder's fault
         raise
     except OSError as error:
@@ -129,6 +157,12 @@ def _xor_into_folder(options: argparse.Namespace, parser: argparse.ArgumentParse
     return 0
 
 
+def _worksheet(options: argparse.Namespace, out: Path) -> None:
+    made = worksheet(READY[options.problem], options.copies, options.seed, lang=options.lang)
+    sheet, key = made.save(*(out / f"{options.problem}-{x}.html" for x in ("sheet", "key")))
+    print(f"The sheet: {sheet}\nThe key:   {key}\nOpen each in a browser, and print it.")
+
+
 def _xor(options: argparse.Namespace, out: Path) -> None:
     X, y = datasets.xor()
     model = MLP(2, [options.hidden, 1], activation="sigmoid", output="sigmoid", seed=options.seed)
@@ -136,8 +170,8 @@ def _xor(options: argparse.Namespace, out: Path) -> None:
     inputs, target = rows[options.example], int(y[options.example])
     loss = mse(model(inputs), target)
     loss.backward()
-    story = explain(loss, lr=options.lr)
-    draw(loss).render(outfile=out / "xor.svg", cleanup=True)
+    story = explain(loss, lr=options.lr, lang=options.lang)
+    draw(loss, lang=options.lang).render(outfile=out / "xor.svg", cleanup=True)
     story.save(out / "xor.html")
 
     print(f"An untrained 2-{options.hidden}-1 sigmoid net, on {inputs} → {target}")
@@ -159,7 +193,7 @@ def _xor(options: argparse.Namespace, out: Path) -> None:
     print()
     for row, wanted, output in zip(rows, y, predict(model, X), strict=True):
         print(f"{row} → {output:.6f}  (target {wanted})")
-    replay(model, X, y, history, options.example).save(out / "xor-training.html")
+    replay(model, X, y, history, options.example, lang=options.lang).save(out / "xor-training.html")
     print(f"\nThe picture:           {out / 'xor.svg'}")
     print(f"The player:            {out / 'xor.html'}")
     print(f"Training, in a player: {out / 'xor-training.html'}")

@@ -1,7 +1,10 @@
-"""What the engine stands on, kept here so that engine.py holds only backpropagation."""
+"""What the engine stands on, kept here so that engine.py holds only backpropagation.
+
+`reach` needs NumPy, so it is imported by its own name, and only where it is used.
+"""
 
 from gradwalk.autograd.core.atomic import PathLike, uninterrupted, write_whole
-from gradwalk.autograd.core.checks import as_float, as_label, is_real
+from gradwalk.autograd.core.checks import as_float, as_label, is_array, is_real
 from gradwalk.autograd.core.errors import (
     GradientError,
     Unrecorded,
@@ -23,11 +26,4 @@ from gradwalk.autograd.core.node import (
 from gradwalk.autograd.core.op import OPS, Op, method
 from gradwalk.autograd.core.origin import is_users, is_users_file
 from gradwalk.autograd.core.printing import encodable
-from gradwalk.autograd.core.reach import (
-    CACHED_FUNCTION,
-    GLOBAL_GENERATORS,
-    Reach,
-    names_in,
-    slots_of,
-)
 from gradwalk.autograd.core.scopes import Scope, call_in_scope, current_scope, group

@@ -1,8 +1,12 @@
 """What counts as a number, and as a label."""
 
+import sys
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 USE_AN_OP = "To add an operation, declare it with Op(name, function, rule)."
 
@@ -41,3 +45,8 @@ def as_label(label: Any, more: tuple[Any, ...], named: dict[str, Any]) -> str:
     if more or named or not isinstance(label, str):
         raise TypeError(f"a Value takes a number and a text label. {USE_AN_OP}")
     return label
+
+
+def is_array(thing: object) -> "TypeGuard[NDArray[Any]]":
+    """Whether this is a NumPy array. Asking does not load NumPy, which is slow in a browser."""
+    return "numpy" in sys.modules and isinstance(thing, sys.modules["numpy"].ndarray)

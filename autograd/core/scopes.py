@@ -13,8 +13,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-import numpy as np
-
+from gradwalk.autograd.core.checks import is_array
 from gradwalk.autograd.core.modes import EAGER, Mode, current_mode, using
 from gradwalk.autograd.core.node import Node
 
@@ -132,6 +131,6 @@ def _contents(thing: Any) -> Iterable[Any]:
         return thing
     if isinstance(thing, dict):
         return thing.values()
-    if isinstance(thing, np.ndarray):
+    if is_array(thing):
         return thing.flat if thing.dtype == object else ()
     return getattr(thing, "__dict__", {}).values() if dataclasses.is_dataclass(thing) else ()

@@ -2,6 +2,7 @@
 
 from gradwalk.autograd.show.explanation import Explanation, explain
 from gradwalk.autograd.show.layout import Picture
+from gradwalk.autograd.show.paper import worksheet
 from gradwalk.autograd.show.picture import draw
 
-__all__ = ["Explanation", "draw", "explain"]
+__all__ = ["Explanation", "draw", "explain", "worksheet"]

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from gradwalk.autograd.engine import Constant, Value
 from gradwalk.autograd.show.audit import Audit, State
+from gradwalk.autograd.show.language import _, ngettext
 from gradwalk.autograd.show.scene import Arrow, Box, Scene, parameters_in
 from gradwalk.autograd.show.text import (
     UNKNOWN,
-    counted,
     equation,
     formula,
     is_bare,
@@ -141,12 +141,15 @@ def _grad_cells(node: Value, audit: Audit, style: Style) -> list[Cell]:
         return [grad_cell(node.grad, style.digits)]
     held, true = _apart(audit.held[node], node.grad, style)
     if audit.state is State.UNFINISHED and audit.is_amiss(node):
-        return [Cell("zero", f"∇ {true}"), Cell("data", f".grad = {held} so far")]
+        return [
+            Cell("zero", f"∇ {true}"),
+            Cell("data", _("{equation} so far", equation=f".grad = {held}")),
+        ]
     role = _held_role([node], audit)
     cells = [Cell(grad_cell(node.grad).role, f"∇ {true}"), Cell(role, f".grad = {held}")]
     if audit.fault and audit.fault.node is node:
-        _, expected = _apart(audit.held[node], audit.fault.expected, style)
-        cells.append(Cell("fault", f"first wrong: should be {expected}"))
+        expected = _apart(audit.held[node], audit.fault.expected, style)[1]
+        cells.append(Cell("fault", _("first wrong: should be {number}", number=expected)))
     return cells
 
 
@@ -188,10 +191,11 @@ def _summary(box: Box, audit: Audit, style: Style) -> Rows:
     if _is_listed(box):
         listed = [[_leaf_cell(p, style), *_grad_cells(p, audit, style)] for p in parameters]
         return [row + [Cell("note", "")] * (max(map(len, listed)) - len(row)) for row in listed]
-    notes = [box.within and f"in {box.within}", box.note]
+    notes = [box.within and _("in {part}", part=box.within), box.note]
     lines = [[Cell("title", box.title)], *([Cell("note", note)] for note in notes if note)]
     if parameters:
-        lines.append([Cell("note", counted(len(parameters), "parameter"))])
+        count = ngettext("{count} parameter", "{count} parameters", len(parameters))
+        lines.append([Cell("note", count)])
     if style.show == "grads":
         lines += [[cell] for cell in _size_cells(parameters, audit, style) if parameters]
     is_told = any(p in audit.held for p in parameters)

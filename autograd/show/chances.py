@@ -5,6 +5,7 @@ import re
 from gradwalk.autograd import ops
 from gradwalk.autograd.engine import Value, make_node
 from gradwalk.autograd.show import text
+from gradwalk.autograd.show.language import _
 from gradwalk.autograd.show.text import Reading, by_name, number, subscript
 
 _MOST_LISTED = 12
@@ -44,10 +45,10 @@ def chances_line(node: Value, digits: int = 3) -> list[str]:
     if not chances:
         return []
     target, letter = node.inputs[-1].data, _target_letter(node)
-    y = "y" if letter == "y" else f"the y of p − y, written {letter} here,"
+    y = "y" if letter == "y" else _("the y of p − y, written t here,")
     if len(chances) == 1:
-        logit, p = node.inputs[0].label, number(chances[0][1], digits)
-        return [f"p = σ({logit}) = {p}, and {y} is the target, {number(target, digits)}"]
+        p = f"p = σ({node.inputs[0].label}) = {number(chances[0][1], digits)}"
+        return [_("{p}, and {y} is the target, {target}", p=p, y=y, target=number(target, digits))]
     listed = [
         f"p{mark} = {number(p, digits)}"
         for k, (mark, p, is_target) in enumerate(chances)
@@ -55,6 +56,6 @@ def chances_line(node: Value, digits: int = 3) -> list[str]:
     ]
     listed += ["…"] * (len(listed) < len(chances))
     return [
-        f"p = softmax of the logits: {', '.join(listed)}",
-        f"{y} is 1 for the target, class {target:.0f}, and 0 for the others",
+        _("p = softmax of the logits: {numbers}", numbers=", ".join(listed)),
+        _("{y} is 1 for the target, class {target}, and 0 for the others", y=y, target=int(target)),
     ]

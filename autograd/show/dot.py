@@ -7,6 +7,7 @@ import graphviz
 
 from gradwalk.autograd.show import grid, rows
 from gradwalk.autograd.show.cells import FILL, INK, Cell, Rows, Texts
+from gradwalk.autograd.show.language import direction, isolated
 from gradwalk.autograd.show.layout import Picture
 from gradwalk.autograd.show.scene import Arrow, Box, Cluster, Frame, Scene
 
@@ -94,8 +95,9 @@ def _point(point: grid.Point) -> str:
 
 def inked(cell: Cell) -> str:
     """A cell as part of an HTML-like label, in which Graphviz still reads backslashes."""
-    text = html.escape(cell.text or " ").replace("\\", "\\\\")
-    if "\N{LEFT-TO-RIGHT MARK}" in text:  # in a PNG, the first letter sets the line's direction
+    text = html.escape(isolated(cell.text) or " ").replace("\\", "\\\\")
+    if direction() == "rtl" or "\N{LEFT-TO-RIGHT MARK}" in text:
+        # In a PNG, the first letter sets the line's direction.
         text = "\N{LEFT-TO-RIGHT MARK}" + text
     text = f"<b>{text}</b>" if cell.role == "title" else text
     return f'<font color="{INK[cell.role]}">{text}</font>'

@@ -15,7 +15,10 @@ from gradwalk.autograd.core import as_float, encodable, require_recorded, undefi
 from gradwalk.autograd.engine import Constant, Value
 from gradwalk.autograd.show import paths as _paths
 from gradwalk.autograd.show.chances import chances_line, rule
+from gradwalk.autograd.show.language import as_language
+from gradwalk.autograd.show.layout import Picture
 from gradwalk.autograd.show.notes import for_explanation
+from gradwalk.autograd.show.paper import to_latex
 from gradwalk.autograd.show.player import Player
 from gradwalk.autograd.show.recording import Recording, is_parameter, record, root_of, walk
 from gradwalk.autograd.show.scene import TooLargeError, check_level
@@ -88,8 +91,11 @@ class Step:
 class Explanation:
     """One forward and backward pass, as it was when `explain` was called."""
 
-    def __init__(self, recording: Recording, level: str, exercise: bool, lr: float) -> None:
-        self.recording, self.level, self.exercise, self.lr = recording, level, exercise, lr
+    def __init__(
+        self, recording: Recording, level: str, exercise: bool, lr: float, lang: str
+    ) -> None:
+        self.recording, self.level, self.lang = recording, level, lang
+        self.exercise, self.lr = exercise, lr
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -129,9 +135,18 @@ class Explanation:
         """Write the player as one web page that works offline."""
         return self._player.save(path)
 
+    def picture(self, step: int) -> Picture:
+        """The player's frame at the step that its counter shows, or at −1 for the last."""
+        return self._player.picture(step)
+
+    def to_latex(self, *, document: bool = True) -> str:
+        """The pass as equations, in a document for pdflatex or to paste into one with amsmath."""
+        return to_latex(self.recording, document)
+
     @cached_property
     def _player(self) -> Player:
-        return Player([self.recording], self.level, self.exercise, self.lr)
+        options = {"exercise": self.exercise, "lr": self.lr}
+        return Player([self.recording], self.level, self.lang, options)
 
     def _repr_html_(self) -> str:
         try:
@@ -184,19 +199,21 @@ def explain(
     exercise: bool = False,
     lr: float = 0.1,
     names: object = None,
+    lang: str = "en",
 ) -> Explanation:
     """The backward pass from `value`, step by step. It changes no `.grad`.
 
     Print the result for a table, or display it in a notebook for the player. `products`,
     `level` and `names` are as in `draw`. With `exercise`, the player asks for each gradient before
-    it shows it. `lr` is the learning rate at which it first shows a parameter's update. `value`
-    may also be a node of another engine.
+    it shows it. `lr` is the learning rate at which it first shows a parameter's update, and `lang`
+    is its language. `value` may also be a node of another engine.
 
     >>> x = Value(3, label="x")
     >>> [(step.name, step.grad) for step in explain(x * x + 1).steps]
     [('out', 1.0), ('n₁', 1.0), ('x', 6.0)]
     """
     check_level(level)
+    lang = as_language(lang)
     if not 0 <= as_float(lr) < math.inf:
         raise ValueError(f"lr must be a number, 0 or more and finite, not {lr!r}")
     root, mirror = root_of(value)
@@ -206,7 +223,7 @@ def explain(
     for leaf in () if mirror else filter(is_parameter, nodes):
         if math.isnan(recording.copies[leaf].grad):
             raise undefined_gradient(nodes, leaf)
-    return Explanation(recording, level, bool(exercise), float(lr))
+    return Explanation(recording, level, bool(exercise), float(lr), lang)
 
 
 def _row(step: Step, share: Share) -> list[str]:

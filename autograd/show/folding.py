@@ -12,13 +12,15 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gradwalk.autograd.engine import Constant, Value
+from gradwalk.autograd.show.language import _, ngettext
 from gradwalk.autograd.show.parts import Path
 from gradwalk.autograd.show.recording import Recording, is_parameter
-from gradwalk.autograd.show.text import counted, is_bare, printable
+from gradwalk.autograd.show.text import is_bare, printable
 
 _ENOUGH_PARTS, _MOST_ON_A_SLIDE = 7, 24
 _MOST_MERGED = 3_000  # merging takes quadratic time, and so many could not be drawn anyway
 _MOST_OPENED, _FEW_LEAVES = 120, 40
+_FEW_NAMED = 6  # leaves with a name of their own, each of which then gets a box
 
 
 class Key(NamedTuple):
@@ -155,13 +157,16 @@ def _with_leaves(folds: list[Fold], keys: dict[Value, Key], recording: Recording
 
     in_neurons = {x for box in folds for node in box.nodes if node.group for x in node.inputs}
 
+    named = [x for x in readers if x in recording.names and not recording.names[x].at]
+    singled_out = set(named) - recording.parts.calls.keys() if len(named) <= _FEW_NAMED else set()
+
     def array_of(leaf: Value) -> Hashable:
         name = recording.names.get(leaf)
         return name.stem if name else leaf.group[:1]
 
     def joins(leaf: Value) -> bool:
         (first, *others), key = readers[leaf], keys[leaf]
-        if key.alone or leaf in recording.parts.inputs:
+        if key.alone or leaf in recording.parts.inputs or leaf in singled_out:
             return False
         if first.key.alone:  # whose box shows its own numbers only
             return is_bare(leaf) and not others
@@ -178,7 +183,7 @@ def _with_leaves(folds: list[Fold], keys: dict[Value, Key], recording: Recording
             next(iter(boxes)).nodes.append(leaf)
         elif type(leaf) is Constant or leaf in recording.parts.inputs:
             key = key if key.alone else Key(())
-            own.setdefault((key, leaf.is_constant), Fold(key, title="inputs")).nodes.append(leaf)
+            own.setdefault((key, leaf.is_constant), Fold(key, title=_("inputs"))).nodes.append(leaf)
         else:
             key = key if key.alone else Key(key.path, bool(key.path) and key.is_whole)
             own.setdefault((key, array), Fold(key)).nodes.append(leaf)
@@ -186,29 +191,34 @@ def _with_leaves(folds: list[Fold], keys: dict[Value, Key], recording: Recording
 
 
 def _entitle(box: Fold, recording: Recording) -> None:
-    titles = [printable(title) for title in recording.parts.shown(box.key.path)]
+    titles = list(map(printable, recording.parts.shown(box.key.path)))
     inner = [node for node in box.nodes if node.op]
     if not inner:
         stems = dict.fromkeys(recording.names[x].stem for x in box.nodes if x in recording.names)
         layers = dict.fromkeys(node.group[0] for node in box.nodes if node.group)
         named = _listed([*map(printable, stems or layers)])
         if box.title:
-            box.title, box.note = named or box.title, counted(len(box.nodes), "value")
+            box.title, box.note = named or box.title, values(len(box.nodes))
         elif named and stems:
             box.title = named
         else:
-            box.title, box.within = named or (titles or ["parameters"]).pop(), " · ".join(titles)
+            box.title, box.within = named or (titles or [_("parameters")]).pop(), " · ".join(titles)
             box.within = "" if box.within == box.title else box.within
         return
     depth = len(box.key.path)
     uses = len({recording.parts.call(node).turns[:depth] for node in inner})
-    box.note = counted(len(inner), "value")
+    box.note = values(len(inner))
     if box.key.is_whole:
         box.title, box.within = titles[-1], " · ".join(titles[:-1])
-        box.note += f" in {uses:,} uses" if uses > 1 else ""
+        if uses > 1:
+            box.note = _("{values} in {count} uses", values=box.note, count=uses)
     else:
         ops = Counter(printable(node.op.name) for node in inner if node.op)
         box.title, box.within = _listed([name for name, _ in ops.most_common()]), " · ".join(titles)
+
+
+def values(count: int) -> str:
+    return ngettext("{count} value", "{count} values", count)
 
 
 def _listed(words: list[str]) -> str:
@@ -235,13 +245,15 @@ def opening(recording: Recording, wanted: object, with_leaves: bool) -> Opening:
         uses.setdefault(recording.parts.call(node).turns[: len(path)], []).append(node)
     title, count = printable(name), len(uses)
     if use is None and (count == 1 or sum(map(len, uses.values())) <= _MOST_OPENED):
-        nodes, remark = [node for nodes in uses.values() for node in nodes], f"{title} is open"
+        nodes = [node for nodes in uses.values() for node in nodes]
+        remark = _("{title} is open", title=title)
     else:
         in_turn = [uses[turns] for turns in sorted(uses)]
         use = in_turn.index(max(in_turn, key=len)) + 1 if use is None else use
         if not hasattr(use, "__index__") or not 1 <= use <= count:
             raise ValueError(f"open counts the uses of {name!r} from 1 to {count}, not {use!r}")
-        nodes, remark = in_turn[use - 1], f"{title} is open, at use {use} of {count}"
+        nodes = in_turn[use - 1]
+        remark = _("{title} is open, at use {use} of {count}", title=title, use=use, count=count)
     leaves = dict.fromkeys(x for node in nodes for x in node.inputs if not (x.op or is_bare(x)))
     if with_leaves or len(leaves) <= _FEW_LEAVES:
         nodes = [*nodes, *leaves]

@@ -48,8 +48,8 @@ class _Block:
 
 def plan(scene: Scene, texts: Texts) -> Plan | None:
     """The layout, or None where `dot` does better."""
-    is_framed = any(isinstance(box.cluster, Frame) for box in scene.boxes)
-    trees = None if is_framed else _blocks(scene)
+    frames = {box.cluster for box in scene.boxes if isinstance(box.cluster, Frame)}
+    trees = None if any(len(frame.titles) > 1 for frame in frames) else _blocks(scene)
     blocks = trees or [_Block([box]) for box in scene.boxes]
     block_of = {box: block for block in blocks for box in block.boxes}
     between = [a for a in scene.arrows if block_of[a.tail] is not block_of[a.head]]
@@ -62,7 +62,7 @@ def plan(scene: Scene, texts: Texts) -> Plan | None:
         texts.arrows[a.index] and a.tail.fan_out > 1 and len(block_of[a.head].boxes) == 1
         for a in between
     )
-    is_layered = trees and scene.is_network and set(spans) <= {1} and not clashes
+    is_layered = trees and (scene.is_network or frames) and set(spans) <= {1} and not clashes
     if not (is_layered or scene.is_dense or sum(spans) > _MOST_CROSSINGS):
         return None
     columns: dict[int, list[_Block]] = {}
@@ -75,7 +75,7 @@ def plan(scene: Scene, texts: Texts) -> Plan | None:
 
 
 def _blocks(scene: Scene) -> list[_Block] | None:
-    """The blocks, or None if some neuron is not a tree."""
+    """The blocks, or None if some neuron or group is not a tree."""
     blocks: dict[object, _Block] = {}
     for box in scene.boxes:
         framed = scene.level == "value" and box.cluster
@@ -84,6 +84,8 @@ def _blocks(scene: Scene) -> list[_Block] | None:
         inner = {arrow.tail for box in block.boxes for arrow in box.arrows}
         if any(box.fan_out != 1 or box not in inner for box in block.boxes[:-1]):
             return None
+        if len(block.boxes) == 1 and isinstance(block.boxes[0].cluster, Frame):
+            return None  # a lone box gets no frame here
     return sorted(blocks.values(), key=lambda block: block.boxes[-1].index)
 
 

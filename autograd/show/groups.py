@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from gradwalk.autograd.engine import Value
 from gradwalk.autograd.show.parts import Path
 from gradwalk.autograd.show.recording import Recording, is_parameter
-from gradwalk.autograd.show.text import is_bare, printable
+from gradwalk.autograd.show.text import is_bare, printable, title_of
 
 
 @dataclass(eq=False)
@@ -102,7 +102,7 @@ def _find_owners(uses: list[Use], recording: Recording) -> list[Neuron]:
     for use in uses:
         own = [] if use.path and layers[use.path] == 1 else [use.group[0]]
         around = recording.parts.shown(use.path)
-        inside, title = set(use.nodes), " · ".join(map(printable, around + own))
+        inside, title = set(use.nodes), " · ".join([*map(printable, around), *map(title_of, own)])
         read = [x for node in use.nodes for x in node.inputs if x not in inside]
         weight = next((x for x in read if is_parameter(x) and x.group), None)
         if (use.group, weight) not in neurons:
@@ -113,7 +113,7 @@ def _find_owners(uses: list[Use], recording: Recording) -> list[Neuron]:
                 repeat = f" [{titles[title]}]" if titles[title] > 1 else ""
                 layer = Layer(title + repeat)
             latest[fed] = latest[title] = layer
-            neuron = Neuron(layer, " · ".join([layer.title, *map(printable, use.group[1:])]))
+            neuron = Neuron(layer, " · ".join([layer.title, *map(title_of, use.group[1:])]))
             neurons[use.group, weight] = layer.neurons[use.group] = neuron
         neurons[use.group, weight].uses.append(use)
     return list(neurons.values())

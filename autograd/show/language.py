@@ -2,6 +2,8 @@
 
 import gettext
 import io
+import re
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -9,6 +11,8 @@ from functools import cache
 from pathlib import Path
 
 _CATALOGUES = Path(__file__).parent / "locale"
+# An isolate lays its text out by itself, in the direction of its first letter.
+OPEN, CLOSE = "\N{FIRST STRONG ISOLATE}", "\N{POP DIRECTIONAL ISOLATE}"
 _language = ContextVar("language", default="en")
 current_language = _language.get
 
@@ -36,19 +40,63 @@ def speaking(lang: str) -> Iterator[None]:
         _language.reset(token)
 
 
-def _(message: str) -> str:
-    """A message in the present language. Fill in its {named} places afterwards."""
-    return _catalogue(current_language()).gettext(message)
+def _(message: str, /, **fields: object) -> str:
+    """A message in the present language, with any of its {named} places that are given filled."""
+    return _filled(_catalogue(current_language()).gettext(message), fields)
 
 
-def ngettext(one: str, several: str, count: int) -> str:
-    """The same for a message that depends on a count."""
-    return _catalogue(current_language()).ngettext(one, several, count)
+def ngettext(one: str, several: str, count: int, /, **fields: object) -> str:
+    """The same for a message that depends on a {count}."""
+    message = _catalogue(current_language()).ngettext(one, several, count)
+    return _filled(message, fields | {"count": count})
+
+
+def _filled(message: str, fields: dict[str, object]) -> str:
+    """A translator puts code in backticks, so that it keeps its own direction, as a field does."""
+
+    def written(place: re.Match[str]) -> str:
+        code, name = place.groups("")
+        if name and name not in fields:
+            return place[0]
+        field = code or fields[name]
+        return in_prose(field) if isinstance(field, int) else isolated(str(field))
+
+    return re.sub(r"`(.+?)`|\{(\w+)\}", written, message)
+
+
+def in_prose(count: int) -> str:
+    """A whole number in the present language's digits."""
+    return f"{count:,}".translate(str.maketrans("0123456789,", digits()))
+
+
+def isolated(text: str) -> str:
+    """Text that keeps its own direction, whatever stands around it."""
+    return OPEN + text + CLOSE if text and direction() == "rtl" else text
+
+
+def sentences(*parts: str) -> str:
+    """Those that are not empty, one after another."""
+    return " ".join(filter(None, parts))
+
+
+def in_lines(text: str, length: int) -> list[str]:
+    """Text in lines, none of which ends inside an isolate."""
+    depth, letters = 0, []
+    for letter in text:
+        depth += (letter == OPEN) - (letter == CLOSE)
+        letters.append("\0" if depth and letter == " " else letter)
+    lines = textwrap.wrap("".join(letters), length, break_long_words=False, break_on_hyphens=False)
+    return [line.replace("\0", " ") for line in lines]
 
 
 def direction() -> str:
     """The way that the present language's text runs, as HTML's `dir` attribute."""
     return _catalogue(current_language()).info().get("x-direction", "ltr")
+
+
+def digits() -> str:
+    """The present language's ten digits, and its separator of thousands."""
+    return _catalogue(current_language()).info().get("x-digits", "0123456789,")
 
 
 @cache

@@ -31,7 +31,7 @@ class Picture(graphviz.Digraph):  # type: ignore[misc]
             return super().pipe(*args, **options)
         given = _by_name(super().pipe, args, options)
         format = (given["format"] or self.format).lower()
-        content = _laid_out(self.source, given["engine"] or self.engine, format)
+        content = without_dot(self.source, given["engine"] or self.engine, format)
         return content.decode(given["encoding"]) if given["encoding"] else content
 
     def save(
@@ -74,7 +74,7 @@ class Picture(graphviz.Digraph):  # type: ignore[misc]
 
     def as_image(self) -> str:
         """An HTML image that shrinks to the width available, which a bare SVG would not."""
-        return _image(self._compact_svg())
+        return _image(_slimmed(self._compact_svg()))
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None, **_: Any) -> Any:
         if include is not None or exclude is not None:
@@ -102,6 +102,19 @@ def _write(path: Path, content: bytes) -> None:
     write_whole(path, content)
 
 
+def _slimmed(svg: str) -> str:
+    """Without what an image has no use for, since a notebook stores it beside each player."""
+    usual = ' font-family="Helvetica,Arial,sans-serif"', ' font-size="14.00"'
+
+    def tag(found: re.Match[str]) -> str:
+        kept = re.sub(
+            "|".join([' (id|class)="[^"]*"', ' text-anchor="start"', *usual]), "", found[0]
+        )
+        return re.sub(r"(?<=\d\.\d)\d(?!\d)", "", kept)  # tenths of a point are enough
+
+    return re.sub(r"<[^>]*>", tag, svg).replace("<svg", "<svg" + "".join(usual), 1)
+
+
 def _image(svg: str) -> str:
     data = base64.b64encode(svg.encode()).decode()
     return (
@@ -110,7 +123,7 @@ def _image(svg: str) -> str:
     )
 
 
-def _laid_out(source: str, engine: str, format: str) -> bytes:
+def with_pygraphviz(source: str, engine: str, format: str) -> bytes:
     command = [sys.executable, "-P", "-c", _PYGRAPHVIZ, engine, format]
     done = subprocess.run(command, input=source.encode(), capture_output=True)
     if done.returncode:
@@ -119,3 +132,6 @@ def _laid_out(source: str, engine: str, format: str) -> bytes:
             f"that `dot` is on PATH. It said: {done.stderr.decode(errors='replace')[-500:]}"
         )
     return done.stdout
+
+
+without_dot = with_pygraphviz  # the playground puts the browser's Graphviz here

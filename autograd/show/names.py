@@ -1,10 +1,10 @@
 """The names that a dict, such as a state dict or `locals()`, gives to the nodes that it holds."""
 
 from collections.abc import Iterator, Mapping
+from itertools import product
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from gradwalk.autograd.core import is_array
 from gradwalk.autograd.engine import Value
 
 _DEEPEST = 32
@@ -67,8 +67,8 @@ def _items(name: Name, thing: Any) -> Iterator[tuple[Name, Any]]:
     """What a container holds. Nothing else is looked into, so no generator is used up."""
     if _is_module(thing):
         thing = weights_of(thing)
-    if isinstance(thing, np.ndarray) and thing.dtype == object:
-        for index, part in np.ndenumerate(thing):
+    if is_array(thing) and thing.dtype == object:
+        for index, part in entries(thing):
             yield Name(name.stem, name.at + index), part
     elif isinstance(thing, dict):
         for key, part in list(thing.items()):
@@ -77,6 +77,11 @@ def _items(name: Name, thing: Any) -> Iterator[tuple[Name, Any]]:
     elif isinstance(thing, list | tuple) and not _PLAIN.issuperset(map(type, thing)):
         for i, part in enumerate(thing):
             yield Name(name.stem, (*name.at, i)), part
+
+
+def entries(array: Any) -> Iterator[tuple[tuple[int, ...], Any]]:
+    """Each entry of an array, with its index."""
+    return zip(product(*map(range, array.shape)), array.flat, strict=True)
 
 
 def weights_of(module: Any) -> dict[str, Any]:

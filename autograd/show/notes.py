@@ -5,25 +5,25 @@ import math
 from gradwalk.autograd.core import Unrecorded
 from gradwalk.autograd.engine import Value
 from gradwalk.autograd.show.audit import Fault, State
+from gradwalk.autograd.show.language import _
 from gradwalk.autograd.show.recording import Recording, is_parameter
 from gradwalk.autograd.show.text import UNKNOWN, derivative, equation, formula, number, told_apart
-
-_RESET = "To reset, set each leaf's .grad to 0 or call zero_grad(), and then call backward() once."
-_RESET_THEIRS = "If backward() has run before, set every node's .grad to 0 and call it once more."
 
 
 def for_picture(recording: Recording) -> list[str]:
     """Sentences for a picture, which shows `.grad` whatever it holds."""
     audit, root = recording.audit, recording.root
     if not recording.mirror and isinstance(recording.originals()[root].slopes, Unrecorded):
-        return [f"{root.label} was computed inside no_grad(), so it has no graph to show."]
+        return [
+            _("{root} was computed inside no_grad(), so it has no graph to show.", root=root.label)
+        ]
     if recording.has_several_outputs and audit.state is not State.EMPTY:
-        differs = "A box also gives its .grad where backward() has left something else there."
+        differs = _("A box also gives its .grad where backward() has left something else there.")
         notes = [differs] if any(map(audit.is_amiss, recording.order)) else []
     else:
         notes = _on_held(recording, None)
     if audit.state is not State.EMPTY and any(node in audit.held for node in audit.frozen):
-        notes.append("A frozen weight's .grad stays 0. Its ∇ is the gradient that it would get.")
+        notes.append(_("A frozen weight's .grad stays 0. Its ∇ is the gradient that it would get."))
     return notes + _on_slopes(recording)
 
 
@@ -36,97 +36,121 @@ def for_explanation(recording: Recording, node: Value | None = None) -> list[str
     is_at_fault = audit.fault is not None and audit.fault.node is node
     notes = _on_held(recording, node) if has_run and (is_at_fault or audit.is_amiss(node)) else []
     if node.grad is UNKNOWN:
-        notes.append("A path runs through an operation that is not identified, and has no slopes.")
+        notes.append(
+            _("A path runs through an operation that is not identified, and has no slopes.")
+        )
     return notes
 
 
 def _on_held(recording: Recording, node: Value | None) -> list[str]:
     """Why `.grad` differs, with `node` or a telling one as the example."""
-    audit, root = recording.audit, recording.root
+    audit, root = recording.audit, recording.root.label
     if audit.state is State.EMPTY:
-        seed = f"If you have called it, it never set {root.label}.grad to 1."
-        start = "Every .grad is still 0. Call backward() to fill in each ∇."
+        seed = _("If you have called it, it never set {grad} to 1.", grad=f"{root}.grad")
+        start = _("Every .grad is still 0. Call backward() to fill in each ∇.")
         return [start, seed] if recording.mirror else [start]
     if audit.fault:
         if node is None or node is audit.fault.node:
             return _on_fault(recording, audit.fault)
         return [_both(recording, node), *_on_fault(recording, audit.fault)]
     if audit.state is State.FAULTY:
-        return ["The grads first go wrong at a node beyond this picture's depth."]
+        return [_("The grads first go wrong at a node beyond this picture's depth.")]
     amiss = list(filter(audit.is_amiss, recording.order)) if node is None else [node]
     if not amiss:
         return []
     filled = [x for x in amiss if audit.held[x]] or amiss
+    reset = _(
+        "To reset, set each leaf's .grad to 0 or call zero_grad(), and then call backward() once."
+    )
     match audit.state:
         case State.UNFINISHED:
             return [
-                "A grey ∇ is not in .grad yet.",
-                "The backward pass has not finished with that node, or its .grad was reset since.",
-                "Carry on with the pass by hand, or set every .grad to 0 and call backward().",
+                _("A grey ∇ is not in .grad yet."),
+                _(
+                    "The backward pass has not finished with that node, or its .grad was reset "
+                    "since."
+                ),
+                _("Carry on with the pass by hand, or set every .grad to 0 and call backward()."),
             ]
         case State.LEFT_OVER:
             return [
-                f"No backward pass has started at {root.label}, so each ∇ was worked out here.",
-                "Each .grad that is not 0 is left from an earlier pass.",
-                "On a leaf it will pile up, since backward() adds to what is there.",
-                _RESET,
+                _(
+                    "No backward pass has started at {root}, so each ∇ was worked out here.",
+                    root=root,
+                ),
+                _("Each .grad that is not 0 is left from an earlier pass."),
+                _("On a leaf it will pile up, since backward() adds to what is there."),
+                reset,
             ]
         case State.PILED_UP:
             leaf = next(filter(is_parameter, filled), filled[0])
             extra = number(audit.held[leaf] - leaf.grad)
             return [
                 _both(recording, leaf),
-                f"The other {extra} has piled up from other backward passes, or was set by hand.",
-                "Each backward() adds to a leaf's .grad, whichever node it starts at.",
-                _RESET,
+                _(
+                    "The other {extra} has piled up from other backward passes, or was set by "
+                    "hand.",
+                    extra=extra,
+                ),
+                _("Each backward() adds to a leaf's .grad, whichever node it starts at."),
+                reset,
             ]
         case State.OTHER_PASS:
             return [
                 _both(recording, filled[-1]),
-                "The last backward pass started at another node, or a .grad was changed by hand, "
-                "as by calling _backward() twice.",
-                _RESET,
+                _(
+                    "The last backward pass started at another node, or a .grad was changed by "
+                    "hand, as by calling _backward() twice."
+                ),
+                reset,
             ]
         case State.KINK:
             return [
                 _both(recording, amiss[-1]),
-                "That is no fault: a kink, such as ReLU's at 0, has no slope, and engines differ "
-                "in which they take.",
+                _(
+                    "That is no fault: a kink, such as ReLU's at 0, has no slope, and engines "
+                    "differ in which they take."
+                ),
             ]
     return []
 
 
 def _both(recording: Recording, node: Value) -> str:
     held, true = told_apart(recording.audit.held[node], node.grad)
-    return f"{node.label}.grad is {held}, but {derivative(recording.root, node)} is {true}."
+    names = {"grad": f"{node.label}.grad", "derivative": derivative(recording.root, node)}
+    return _("{grad} is {held}, but {derivative} is {true}.", held=held, true=true, **names)
 
 
 def _on_fault(recording: Recording, fault: Fault) -> list[str]:
     node, grad = fault.node, recording.audit.held[fault.node]
     name, (held, expected) = node.label, told_apart(grad, fault.expected)
-    first = (
-        f"The grads first go wrong at {name}: its .grad is {held}, but the chain rule "
-        f"gives {expected}."
+    first = _(
+        "The grads first go wrong at {name}: its .grad is {held}, but the chain rule gives {true}.",
+        name=name,
+        held=held,
+        true=expected,
     )
+    reset = _("If backward() has run before, set every node's .grad to 0 and call it once more.")
     if node is recording.root:
-        cause = (
-            f"Either the last backward pass did not start at {name}, or it did not start with 1."
+        cause = _(
+            "Either the last backward pass did not start at {name}, or it did not start with 1.",
+            name=name,
         )
-        return [first, cause, _RESET_THEIRS]
+        return [first, cause, reset]
     users = [equation(x.label, formula(x)) for x in fault.users if x.inputs]
     where = "; ".join(users[:3] + ["…"] * (len(users) > 3))
-    look = [f"Look at how the gradient is passed back from {where}."] if users else []
+    look = [_("Look at how the gradient is passed back from {where}.", where=where)] * bool(users)
     if fault.is_partial and grad:
-        cause = (
+        cause = _(
             "A share is missing: look for = in place of +=, or a pass out of order or unfinished."
         )
         return [first, cause, *look]
     if fault.is_partial:
-        cause = (
+        cause = _(
             "It got nothing: the pass is unfinished or out of order, or a rule passed nothing on."
         )
         return [first, cause, *look]
-    return [first, *look, "Grads may also have piled up from several passes.", _RESET_THEIRS]
+    return [first, *look, _("Grads may also have piled up from several passes."), reset]
 
 
 def _on_slopes(recording: Recording) -> list[str]:
@@ -135,19 +159,27 @@ def _on_slopes(recording: Recording) -> list[str]:
     unknown = [node for node in order if any(slope is UNKNOWN for slope in node.slopes)]
     if unknown:
         notes += [
-            f"{equation(unknown[-1].label, formula(unknown[-1]))} is not identified, so it has no "
-            "slopes, and each gradient that depends on them is unknown (?).",
-            "Either gradwalk does not know the operation or the order of its inputs, or a .data "
-            "has changed since the forward pass.",
+            _(
+                "{step} is not identified, so it has no slopes, and each gradient that depends on "
+                "them is unknown (?).",
+                step=equation(unknown[-1].label, formula(unknown[-1])),
+            ),
+            _(
+                "Either gradwalk does not know the operation or the order of its inputs, or a "
+                ".data has changed since the forward pass."
+            ),
         ]
     undefined = [node for node in order if math.isnan(node.grad) and node.grad is not UNKNOWN]
     if undefined:
         notes.append(
-            f"{derivative(recording.root, undefined[-1])} is undefined at this point: the chain "
-            "rule meets a missing slope, 0 × ∞ or ∞ − ∞."
+            _(
+                "{derivative} is undefined at this point: the chain rule meets a missing slope, "
+                "0 × ∞ or ∞ − ∞.",
+                derivative=derivative(recording.root, undefined[-1]),
+            )
         )
     if recording.mirror and recording.mirror.has_stored_slopes:
         notes.append(
-            "Slopes other than those of + and × are the engine's own, and are not checked."
+            _("Slopes other than those of + and × are the engine's own, and are not checked.")
         )
     return notes

@@ -7,11 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from gradwalk.autograd.core import Scope
 from gradwalk.autograd.engine import Value
-from gradwalk.autograd.show.names import Name, weights_of
+from gradwalk.autograd.show.names import Name, entries, weights_of
 
 Path = tuple[str, ...]  # titles, outermost first
 
@@ -72,7 +70,7 @@ def find_parts(copies: Mapping[Value, Value]) -> Parts:
             holder = stem
             while holder not in homes:
                 holder = holder.rpartition(".")[0]
-            for index, weight in np.ndenumerate(tensor):
+            for index, weight in entries(tensor):
                 if weight in copies and copies[weight] not in parts.weights:
                     parts.weights[copies[weight]] = Name(prefix + stem, index)
                     parts.calls[copies[weight]] = homes[holder]

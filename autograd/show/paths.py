@@ -15,9 +15,10 @@ from typing import NamedTuple
 from gradwalk.autograd import ops
 from gradwalk.autograd.core import OPS
 from gradwalk.autograd.engine import Constant, Value
+from gradwalk.autograd.show.language import _, ngettext
 from gradwalk.autograd.show.notes import for_explanation
 from gradwalk.autograd.show.recording import Recording
-from gradwalk.autograd.show.text import counted, derivative, factor, for_terminal, formula, number
+from gradwalk.autograd.show.text import derivative, factor, for_terminal, formula, number
 
 _MOST_COUNTED = 10**100  # counting on, in ever longer integers, would take quadratic time
 _FEW_FACTORS, MOST_FACTORS = 12, 2_000  # to write out for one path; `Path.slopes` has them all
@@ -95,7 +96,7 @@ class Path:
 
     @property
     def names(self) -> list[str]:
-        return [self.start.label, *(user.label for user, _ in self.link.edges())]
+        return [self.start.label, *(user.label for user, _i in self.link.edges())]
 
     @property
     def slopes(self) -> list[float]:
@@ -105,10 +106,11 @@ class Path:
     def describe(self, digits: int = 3, most: int = _FEW_FACTORS) -> tuple[str, str]:
         """Its route and its product, written out. A path of over `most` factors is cut short."""
         edges = list(islice(self.link.edges(), most if self.link.length <= most else _FEW_FACTORS))
-        names = [self.start.label, *(user.label for user, _ in edges)]
+        names = [self.start.label, *(user.label for user, _i in edges)]
         factors = [factor(user.slopes[i] or 0.0, digits) for user, i in edges]
         if self.link.length > len(edges):
-            names.append(f"… ({self.link.length - len(edges):,} more)")
+            more = _("{count} more", count=self.link.length - len(edges))
+            names.append(f"… ({more})")
             factors.append("…")
         product = number(self.product, digits)
         return " → ".join(names), f"{' × '.join(factors)} = {product}" if factors else product
@@ -133,13 +135,26 @@ class Why:
     """In words, what makes a path's product zero or tiny, and why `.grad` differs if it does."""
 
     def heading(self, digits: int = 3) -> str:
-        how = "along 1 path" if self.count == 1 else f"the sum over {_paths(self.count)}"
-        return f"{self.title} = {number(self.total, digits)}, {how}"
+        said = f"{self.title} = {number(self.total, digits)}"
+        if self.count >= _MOST_COUNTED:
+            return _("{equation}, the sum over 10¹⁰⁰ or more paths", equation=said)
+        return ngettext(
+            "{equation}, along {count} path",
+            "{equation}, the sum over {count} paths",
+            self.count,
+            equation=said,
+        )
 
     def others(self, digits: int = 3) -> str:
         """The line for the paths that are not listed, or nothing if all are."""
-        left = self.count - len(self.paths) * (self.count < _MOST_COUNTED)
-        return f"the other {_paths(left)}: {number(self.rest, digits)}" if left else ""
+        left, rest = self.count - len(self.paths), number(self.rest, digits)
+        if self.count >= _MOST_COUNTED:
+            return _("all the other paths: {sum}", sum=rest)
+        return (
+            ngettext("{count} more path: {sum}", "the other {count} paths: {sum}", left, sum=rest)
+            if left
+            else ""
+        )
 
     def __repr__(self) -> str:
         lines = [self.heading(4)]
@@ -164,10 +179,6 @@ def wrapped(chain: str, sign: str, length: int = _LINE_LENGTH) -> list[str]:
     return lines
 
 
-def _paths(count: int) -> str:
-    return counted(count, "path") if count < _MOST_COUNTED else "10¹⁰⁰ or more paths"
-
-
 def why(recording: Recording, wanted: object, keep: int) -> Why:
     """The account of one node's gradient, listing at most `keep` paths."""
     node = recording.find(wanted)
@@ -185,9 +196,11 @@ def account(recording: Recording, node: Value, ranking: Ranking, reach: int | No
     notes = list(dict.fromkeys(filter(None, causes)))[:3]
     largest = abs(paths[0].product)
     if 0 < largest < math.inf and abs(node.grad) <= 1e-9 * largest:
-        notes.append("The paths cancel: what some add, the others take away.")
+        notes.append(_("The paths cancel: what some add, the others take away."))
     elif not largest and not notes and reach is None:
-        notes.append("No slope is 0, but their product is too small for a float: it has vanished.")
+        notes.append(
+            _("No slope is 0, but their product is too small for a float: it has vanished.")
+        )
     elif reach is None or paths[0].link.length <= reach:
         notes += on_chain(paths[0], node.grad)
     notes += for_explanation(recording, node)
@@ -203,16 +216,24 @@ def on_chain(path: Path, total: float) -> list[str]:
         return []
     typical = number(math.exp(math.fsum(map(math.log, sizes)) / len(sizes)))
     if any(small >= count and max(ends) < 1 / times for count, times in _CHAINS):
-        return [
-            f"The product vanishes: {small:,} of the {len(sizes):,} factors on the largest path "
-            f"are smaller than 1, and on average each step multiplies the gradient by {typical}."
-        ]
-    if any(large >= count and min(ends) > times for count, times in _CHAINS):
-        return [
-            f"The product explodes: {large:,} of the {len(sizes):,} factors on the largest path "
-            f"are larger than 1, and on average each step multiplies the gradient by {typical}."
-        ]
-    return []
+        verdict = _(
+            "The product vanishes: {some} of the {all} factors on the largest path are "
+            "smaller than 1, and on average each step multiplies the gradient by {factor}.",
+            some=small,
+            all=len(sizes),
+            factor=typical,
+        )
+    elif any(large >= count and min(ends) > times for count, times in _CHAINS):
+        verdict = _(
+            "The product explodes: {some} of the {all} factors on the largest path are "
+            "larger than 1, and on average each step multiplies the gradient by {factor}.",
+            some=large,
+            all=len(sizes),
+            factor=typical,
+        )
+    else:
+        return []
+    return [verdict]
 
 
 def _cause(link: Link, reach: int | None) -> str:
@@ -224,8 +245,7 @@ def _cause(link: Link, reach: int | None) -> str:
     ]
     if not stops:
         return ""
-    _, _, user, position = min(stops, key=lambda stop: stop[:2])
-    return cause(user, position)
+    return cause(*min(stops, key=lambda stop: stop[:2])[2:])
 
 
 def _is_saturated(node: Value) -> bool:
@@ -240,15 +260,26 @@ def cause(user: Value, position: int) -> str:
     if user.op is OPS["mul"] or user.op is OPS["dot"]:
         pairs = len(user.inputs) // 2
         other = user.inputs[(position + pairs) % (2 * pairs)]
-        flat = f" ({formula(other)} is flat there)" if other.slopes == (None,) else ""
-        return (
-            f"A zero input: {source.label} is multiplied by {other.label}, which is 0{flat}, "
-            f"so changing {source.label} does not change {user.label}."
+        zero = (
+            _("0 ({formula} is flat there)", formula=formula(other))
+            if other.slopes == (None,)
+            else "0"
         )
-    where = f"at {source.label} = {number(source.data)}"
+        return _(
+            "A zero input: {source} is multiplied by {other}, which is {zero}, so changing "
+            "{source} does not change {user}.",
+            source=source.label,
+            other=other.label,
+            zero=zero,
+            user=user.label,
+        )
+    step, point = f"{user.label} = {formula(user)}", f"{source.label} = {number(source.data)}"
     if _is_saturated(user):
-        return (
-            f"{user.label} = {formula(user)} is saturated: it is almost flat {where}, "
-            f"with a slope of {number(slope or 0.0)}, so almost no gradient gets through."
+        return _(
+            "{step} is saturated: it is almost flat at {point}, with a slope of {slope}, so almost "
+            "no gradient gets through.",
+            step=step,
+            point=point,
+            slope=number(slope or 0.0),
         )
-    return f"{user.label} = {formula(user)} is flat {where}, so no gradient gets through."
+    return _("{step} is flat at {point}, so no gradient gets through.", step=step, point=point)

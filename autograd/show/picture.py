@@ -1,16 +1,14 @@
 """`draw`: a graph as a picture."""
 
-import re
-import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
+from gradwalk.autograd.core import is_array
 from gradwalk.autograd.show import paths
 from gradwalk.autograd.show.cells import FILL, Cell, Style, has_size, slope_text, texts_of
 from gradwalk.autograd.show.chances import chances_line
 from gradwalk.autograd.show.dot import LINE, inked, table, to_dot
+from gradwalk.autograd.show.language import _, direction, in_lines, speaking
 from gradwalk.autograd.show.layout import Picture
 from gradwalk.autograd.show.notes import for_picture
 from gradwalk.autograd.show.recording import Recording, joined, record, root_of, walk
@@ -19,7 +17,6 @@ from gradwalk.autograd.show.text import number
 
 _FEW = 20
 _LINE_LENGTH = 92
-_ISOLATED = re.compile("\N{FIRST STRONG ISOLATE}.*?\N{POP DIRECTIONAL ISOLATE}")
 _SHOWS = ("grads", "values", "shape")
 
 
@@ -35,6 +32,7 @@ def draw(
     show: str = "grads",
     digits: int = 3,
     legend: bool = True,
+    lang: str = "en",
 ) -> Picture:
     """A picture of how `value` was computed, with each node's data and gradient.
 
@@ -49,7 +47,7 @@ def draw(
     `locals()`, whose keys name the nodes that it holds.
 
     For a slide, `show` may be "values" or "shape", `digits` sets the significant digits, and
-    `legend=False` leaves out the key.
+    `legend=False` leaves out the key. `lang` is the language of its words, such as "fa".
 
     >>> from gradwalk.autograd import Value
     >>> x = Value(3, label="x")
@@ -77,15 +75,20 @@ def draw(
     if open is None:
         check_unfolded(nodes, level, names is not None)
     recording = record(nodes, products, mirror, names)
-    scene = compose(recording, level, open)
+    with speaking(lang):
+        return _drawn(recording, compose(recording, level, open), why, style, legend)
+
+
+def _drawn(recording: Recording, scene: Scene, why: object, style: Style, legend: bool) -> Picture:
     answer = None if why is None else paths.why(recording, why, keep=3)
     if answer and len(answer.paths[0].slopes) > _FEW:  # there is room for one such product
         answer = paths.why(recording, why, keep=1)
     picture = to_dot(scene, texts_of(scene, recording.audit, style), _lit(scene, answer))
     captions = _sum_of_paths(answer, style.digits) if answer else []
+    has_grads = style.show == "grads"
     if legend:
-        notes = _notes(recording, scene, answer, style) if show == "grads" else []
-        add_legend(picture, scene, captions, notes, recording.root.label if show == "grads" else "")
+        notes = _notes(recording, scene, answer, style) if has_grads else []
+        add_legend(picture, scene, captions, notes, recording.root.label if has_grads else "")
     elif captions:
         picture.attr(label=f"<{table(list(map(_caption, captions)), spacing=3)}>")
     return picture
@@ -93,7 +96,7 @@ def draw(
 
 def _outputs(value: Any) -> list[object]:
     """The one value, or those in a list, in nested lists or in an array."""
-    if isinstance(value, np.ndarray):
+    if is_array(value):
         value = list(value.flat)
     if not isinstance(value, list | tuple):
         return [value]
@@ -103,9 +106,9 @@ def _outputs(value: Any) -> list[object]:
 def _notes(recording: Recording, scene: Scene, answer: paths.Why | None, style: Style) -> list[str]:
     notes = for_picture(recording)
     if recording.has_several_outputs:
-        notes.insert(0, "Each ∇ is the gradient of the sum of the outputs.")
+        notes.insert(0, _("Each ∇ is the gradient of the sum of the outputs."))
     if chances := chances_line(recording.root, style.digits):
-        notes += [f"The slope of each logit is p − y, where {'; '.join(chances)}."]
+        notes += [_("The slope of each logit is p − y, where {facts}.", facts="; ".join(chances))]
     return notes + (paths.on_chain(answer.paths[0], answer.total) if answer else [])
 
 
@@ -127,42 +130,43 @@ def add_legend(
     fills = {FILL[box.kind] for box in scene.boxes}
     root = scene.boxes[-1].nodes[-1].label if root is None else root
     keys = [
-        f'<td bgcolor="{FILL[kind]}" border="1" color="{LINE}" cellpadding="2"> {kind} </td>'
-        for kind in ("parameter", "constant")
+        f'<td bgcolor="{FILL[kind]}" border="1" color="{LINE}" cellpadding="2"> {word} </td>'
+        for kind, word in (("parameter", _("parameter")), ("constant", _("constant")))
         if FILL[kind] in fills
     ]
     signs = [
-        Cell("note", f"  ∇ = ∂{root}/∂value:"),
-        *(Cell(x, x) for x in ("positive", "negative")),
+        Cell("note", f"  {meaning_of_grad(root)}"),
+        Cell("positive", _("positive")),
+        Cell("negative", _("negative")),
     ]
     keys += [f"<td>{inked(cell)}</td>" for cell in signs if root]
     lines = list(map(_caption, captions))
     said = "  ·  ".join(remarks(scene, has_grads=bool(root)))
     if said and len(scene.boxes) > _FEW:  # a wide picture has room for the legend on one line
         keys, said = [*keys, f"<td>{inked(Cell('note', f' ·  {said}'))}</td>"], ""
+    keys = keys[::-1] if direction() == "rtl" else keys
     lines += [f"<td>{table([''.join(keys)], spacing=5)}</td>"] if keys else []
     length = _LINE_LENGTH * (2 if len(scene.boxes) > _FEW else 1)
-    wrapped = [line for note in notes for line in _wrapped(note, length)]
+    wrapped = [line for note in notes for line in in_lines(note, length)]
     lines += [f"<td>{inked(Cell('note', line))}</td>" for line in [said, *wrapped] if line]
     if lines:
         picture.attr(label=f"<{table(lines, spacing=3)}>")
 
 
-def _wrapped(note: str, length: int) -> list[str]:
-    """A note in lines, with each isolated label whole on one of them."""
-    glued = _ISOLATED.sub(lambda label: label[0].replace(" ", "\0"), note)
-    lines = textwrap.wrap(glued, length, break_long_words=False, break_on_hyphens=False)
-    return [line.replace("\0", " ") for line in lines]
+def meaning_of_grad(root: str) -> str:
+    return _("∇ = ∂{root}/∂value:", root=root)
 
 
 def remarks(scene: Scene, has_grads: bool = True) -> list[str]:
     """What the legend says besides its colours."""
     found = {
-        "number on an arrow: slope": any(slope_text(arrow, scene) for arrow in scene.arrows),
-        "dashed: no gradient flows": any(arrow.is_dead for arrow in scene.arrows),
-        "‖∇‖: length of the parameters' gradient": any(map(has_size, scene.boxes)),
+        _("number on an arrow: slope"): any(slope_text(arrow, scene) for arrow in scene.arrows),
+        _("dashed: no gradient flows"): any(arrow.is_dead for arrow in scene.arrows),
+        _("‖∇‖: length of the parameters' gradient"): any(map(has_size, scene.boxes)),
     }
-    folding = [scene.opened or f"one box per {scene.level}"] if scene.level != "value" else []
+    levels = {"neuron": _("one box per neuron"), "layer": _("one box per layer")}
+    levels |= {"group": scene.opened or _("one box per group")}
+    folding = [levels[scene.level]] if scene.level in levels else []
     return [remark for remark, applies in found.items() if applies and has_grads] + folding
 
 
@@ -182,6 +186,7 @@ def _sum_of_paths(answer: paths.Why, digits: int) -> list[str]:
     if answer.count == 1:
         lines = [f"{answer.title} = {products[0]}"]
     else:
-        heading = f"{answer.title} = {number(answer.total, digits)}, the sum of"
+        whole = f"{answer.title} = {number(answer.total, digits)}"
+        heading = _("{equation}, the sum of", equation=whole)
         lines = [heading, *products, *filter(None, [answer.others(digits)])]
     return [part for line in lines for part in paths.wrapped(line, "×", 110)]

@@ -11,10 +11,11 @@ from itertools import pairwise, takewhile
 
 from gradwalk.autograd.core import OPS
 from gradwalk.autograd.engine import Constant, Value, chain_rule
-from gradwalk.autograd.show.folding import Fold, fold, opening
+from gradwalk.autograd.show.folding import Fold, fold, opening, values
 from gradwalk.autograd.show.groups import Layer, Neuron, find_neurons
+from gradwalk.autograd.show.language import _, ngettext
 from gradwalk.autograd.show.recording import Recording, is_parameter
-from gradwalk.autograd.show.text import counted, is_bare, printable
+from gradwalk.autograd.show.text import is_bare, printable
 
 LEVELS = ("auto", "value", "neuron", "layer", "group")
 MOST_BOXES, MOST_ARROWS = 2_000, 10_000
@@ -183,7 +184,7 @@ def compose(recording: Recording, level: str, open: object = None) -> Scene:
         if recording.parts.calls or any(x.key.is_whole for x in folds):
             return _connect("group", list(map(_of_fold, folds)), recording)
     neurons = find_neurons(recording)
-    runs = Counter(neuron.layer for neuron in neurons for _ in neuron.uses)
+    runs = Counter(neuron.layer for neuron in neurons for _use in neuron.uses)
 
     def suits(candidate: str, boxes: int) -> bool:
         most, tallest = _READABLE[candidate]
@@ -288,13 +289,14 @@ def _stage_box(stage: int, nodes: list[Value], layers: list[Layer]) -> Box:
     if stage % 2:
         layer = layers[stage // 2]
         uses = max(len(neuron.uses) for neuron in layer.neurons.values())
-        note = counted(len(layer.neurons), "neuron") + (f" × {uses:,} uses" if uses > 1 else "")
+        note = ngettext("{count} neuron", "{count} neurons", len(layer.neurons))
+        note = _("{neurons} × {count} uses", neurons=note, count=uses) if uses > 1 else note
         return Box("layer" if kind == "value" else kind, nodes, title=layer.title, note=note)
     if len(nodes) == 1:
         return _single(nodes[0])
-    title = f"after {layers[stage // 2 - 1].title}" if stage else "inputs"
+    title = _("after {layer}", layer=layers[stage // 2 - 1].title) if stage else _("inputs")
     computed = sum(node.op is not None for node in nodes)
-    return Box(kind, nodes, title=title, note=counted(computed or len(nodes), "value"))
+    return Box(kind, nodes, title=title, note=values(computed or len(nodes)))
 
 
 def _connect(level: str, boxes: list[Box], recording: Recording, opened: str = "") -> Scene:

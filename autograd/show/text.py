@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from gradwalk.autograd.core import OPS, encodable
 from gradwalk.autograd.engine import Constant, Value
+from gradwalk.autograd.show.language import CLOSE, OPEN, _, in_prose, isolated
 
 Reading = Callable[[Value], str]  # how a node appears in a formula: by name, or as its number
 
@@ -18,8 +19,7 @@ _LOW = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _SLOT = re.compile(r"\$(out|\d+)")
 _RIGHT_TO_LEFT = ("R", "AL", "AN")
-# An isolate lays its text out by itself. The mark tells Graphviz that the line goes on as before.
-_OPEN, _CLOSE = "\N{FIRST STRONG ISOLATE}", "\N{POP DIRECTIONAL ISOLATE}\N{LEFT-TO-RIGHT MARK}"
+_CLOSE = CLOSE + "\N{LEFT-TO-RIGHT MARK}"  # which tells Graphviz that the line goes on as before
 _BRACKETED = re.compile(r"\([^()]*\)|\[[^][]*\]")
 _SUM = re.compile(r"(?<!\de)[-−+]")  # but not the sign in 1e−7
 _PRODUCT = re.compile(r"[*×·/÷^@%²³ ]|\de")
@@ -40,7 +40,6 @@ class _Unknown(float):
 UNKNOWN = _Unknown("nan")  # the slope of an operation that we cannot identify
 
 
-@lru_cache(maxsize=1024)
 def number(x: float, digits: int = 3) -> str:
     """`x` to some significant digits. Trailing zeros stay only where they show a rounding.
 
@@ -50,7 +49,12 @@ def number(x: float, digits: int = 3) -> str:
     if x is UNKNOWN:
         return "?"
     if not math.isfinite(x):
-        return "undefined" if math.isnan(x) else "∞" if x > 0 else "−∞"
+        return isolated(_("undefined")) if math.isnan(x) else "∞" if x > 0 else "−∞"
+    return _finite(x, digits)
+
+
+@lru_cache(maxsize=1024)
+def _finite(x: float, digits: int) -> str:
     text = f"{x + 0.0:.{digits}g}"
     if 10**digits <= abs(float(text)) < 1e6:
         text = f"{x:.0f}"
@@ -88,15 +92,25 @@ def printable(label: object) -> str:
     Right-to-left text is isolated, so that it and the formula around it each keep their order.
     """
     text = str(label)
-    if text.startswith(_OPEN) and text.endswith(_CLOSE):
-        text = text.removeprefix(_OPEN).removesuffix(_CLOSE)
+    if text.startswith(OPEN) and text.endswith(_CLOSE):
+        text = text.removeprefix(OPEN).removesuffix(_CLOSE)
     if len(text) > _LONGEST_LABEL:
         text = text[:_LONGEST_LABEL] + "…"
     if not text.isprintable():
         text = _CONTROL.sub(_escape, text)
     if not text.isascii() and any(unicodedata.bidirectional(c) in _RIGHT_TO_LEFT for c in text):
-        return _OPEN + text + _CLOSE
+        return OPEN + text + _CLOSE
     return text
+
+
+def title_of(group: str) -> str:
+    """The title of a layer or a neuron, translated if it is one of those that `nn` gives."""
+    word, index = re.fullmatch(r"(.*?)(?: (\d+))?", group, re.DOTALL).groups()  # type: ignore[union-attr]
+    stock = {"hidden": _("hidden"), "output": _("output"), "neuron": _("neuron")}
+    stock |= {"conv": _("conv"), "pool": _("pool"), "channel": _("channel")}
+    if stock.get(word, word) == word:
+        return printable(group)
+    return f"{stock[word]} {in_prose(int(index))}" if index else stock[word]
 
 
 def _escape(match: re.Match[str]) -> str:
@@ -157,10 +171,23 @@ def rule(node: Value, index: int, read: Reading = by_name) -> str:
     else:
         template = op.text[index] if index < len(op.text) else ""
     if template:
-        return _fill(printable(template), node, read)
+        return _worded(printable(template), lambda part: _fill(part, node, read))
     if read is by_name:
-        return f"slope of {printable(op.name)}"
+        return isolated(_("slope of {operation}", operation=printable(op.name)))
     return number(node.slopes[index] or 0.0)
+
+
+def _worded(template: str, fill: Callable[[str], str]) -> str:
+    """A rule filled in, with the words of a choice in the present language."""
+    if not (choice := re.fullmatch(r"(.+) if (.+), else (.+)", template)):
+        return fill(template)
+    a, condition, b = map(fill, choice.groups())
+    subject = fill(choice[2].partition(" ")[0])
+    if choice[2].endswith("is the largest (shared in a tie)"):
+        condition = _("{name} is the largest (shared in a tie)", name=subject)
+    elif choice[2].endswith("is the smallest (shared in a tie)"):
+        condition = _("{name} is the smallest (shared in a tie)", name=subject)
+    return isolated(_("{a} if {condition}, else {b}", a=a, condition=condition, b=b))
 
 
 def _is_square_or_cube(power: Value) -> bool:

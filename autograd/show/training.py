@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from gradwalk.autograd.show.explanation import Explanation
+from gradwalk.autograd.show.language import _, speaking
 from gradwalk.autograd.show.player import Json, Player
 from gradwalk.autograd.show.text import counted, number
 
@@ -72,15 +73,19 @@ class Replay:
         curve += [dot for dot in dots if dot and dot[0] >= last]  # no pass starts from the end
         training = {"curve": curve, "dots": dots, "plane": self.plane and vars(self.plane)}
         recordings = [frame.story.recording for frame in self.frames]
-        extras = list(map(self._extra, self.frames))
-        return Player(recordings, story.level, False, story.lr, training, extras)
+        with speaking(story.lang):
+            extras = list(map(self._extra, self.frames))
+        return Player(recordings, story.level, story.lang, {"training": training}, extras)
 
     def _extra(self, frame: Frame) -> Json:
-        loss = "" if frame.loss is None else f", loss {number(frame.loss)}"
+        epoch = int(frame.epoch)
+        moment = _("epoch {epoch}", epoch=epoch)
+        if frame.loss is not None:
+            moment = _("epoch {epoch}, mean loss {loss}", epoch=epoch, loss=number(frame.loss))
         grids = [[round(999 * score) for row in grid for score in row] for grid in frame.scores]
         # As differences, neighbouring scores repeat, and so compress.
         changes = [[b - a for a, b in zip([0, *grid], grid, strict=False)] for grid in grids]
-        return {"epoch": frame.epoch, "moment": f"epoch {frame.epoch}{loss}", "scores": changes}
+        return {"epoch": epoch, "moment": moment, "scores": changes}
 
 
 def _point(epoch: int, loss: float) -> list[float]:

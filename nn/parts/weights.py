@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gradwalk.autograd.core import contained, slots_of
+from gradwalk.autograd.core import contained
+from gradwalk.autograd.core.reach import slots_of
 from gradwalk.autograd.engine import Value
 
 Tensor = NDArray[Any]  # Values, in the shape that they are saved in

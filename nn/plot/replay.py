@@ -27,13 +27,14 @@ def replay(
     products: bool = False,
     level: str = "auto",
     backend: str = "auto",
+    lang: str = "en",
 ) -> Replay:
     """The player for row `example` of the data, with a slider through `history.snapshots`.
 
     Train with `fit(..., snapshots=30)` first. The model's weights and grads are left as they are.
     Each frame's graph, boundary and loss come from the same weights, and the frames of a run that
-    diverged stop where the numbers overflow. `products` and `level` are as in `draw`, and
-    `backend` as in `fit`.
+    diverged stop where the numbers overflow. `products`, `level` and `lang` are as in `draw`,
+    and `backend` as in `fit`.
     """
     inputs, targets = as_examples(X, y, model)
     if not isinstance(example, Integral) or not -len(inputs) <= example < len(inputs):
@@ -51,7 +52,7 @@ def replay(
                 losses[epoch] = mean_loss()
                 with using(EAGER):
                     loss = function(model(inputs[example].tolist()), as_target(targets[example]))
-                stories[epoch] = explain(loss, products=products, level=level)
+                stories[epoch] = explain(loss, products=products, level=level, lang=lang)
             except (ArithmeticError, ValueError) as error:
                 has_diverged = isinstance(error, OverflowError) or np.abs(snapshot).max() > RUNAWAY
                 if not (stories and has_diverged):

@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 
 from gradwalk.nn.parts import Array
 
@@ -37,6 +35,8 @@ def to_bytes(contents: Contents) -> bytes:
     metadata = {key: json.dumps(record) for key, record in contents.records.items()}
     metadata[_VERSION_KEY] = str(FORMAT)
     metadata["checksum"] = _checksum(contents.weights, metadata)
+    import safetensors.numpy  # here, since the playground runs `nn` without it
+
     # safetensors would write the metadata in a random order, so we add it to the header ourselves.
     bare = safetensors.numpy.save(contents.weights)
     end = 8 + struct.unpack_from("<Q", bare)[0]
@@ -52,6 +52,8 @@ def to_bytes(contents: Contents) -> bytes:
 
 
 def read(path: Path) -> Contents:
+    import safetensors
+
     with path.open("rb") as file:
         try:
             with safetensors.safe_open(path, "numpy") as opened:  # reads the header, not bfloat16

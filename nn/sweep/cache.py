@@ -10,7 +10,8 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-from gradwalk.autograd.core import PathLike, Reach, is_users, is_users_file, names_in, write_whole
+from gradwalk.autograd.core import PathLike, is_users, is_users_file, write_whole
+from gradwalk.autograd.core.reach import Reach, names_in
 
 _CHECKSUM = hashlib.sha256().digest_size
 

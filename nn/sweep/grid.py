@@ -14,13 +14,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
-from gradwalk.autograd.core import PathLike, Reach
+from gradwalk.autograd.core import PathLike
+from gradwalk.autograd.core.reach import Reach
 from gradwalk.nn.parts import is_row
 from gradwalk.nn.sweep.cache import Cache, fingerprint
 from gradwalk.nn.sweep.parcel import Parcel, Shared, dumps, loads, users_code_by_value
 from gradwalk.nn.sweep.workers import same_start, workers
+from gradwalk.nn.training import ProgressBar
 
 Row = dict[str, Any]
 
@@ -57,7 +58,7 @@ def sweep(
         if packed and (found := _Outcome(run.index, packed).opened(shared)).error is None:
             outcomes[run.index] = found
     todo = [run for run in runs if run.index not in outcomes]
-    with tqdm(total=len(runs), initial=len(outcomes), unit="run", disable=not progress) as bar:
+    with ProgressBar(len(runs), "run", bool(progress), initial=len(outcomes)) as bar:
         for outcome in _execute(todo, partial(workers, n_jobs, function, axes)):
             outcomes[outcome.index] = outcome.opened(shared)
             if outcome.error is None:

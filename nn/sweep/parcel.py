@@ -13,7 +13,8 @@ import cloudpickle  # type: ignore[import-untyped]
 import numpy as np
 
 from gradwalk.autograd import jit
-from gradwalk.autograd.core import CACHED_FUNCTION, GLOBAL_GENERATORS, is_users
+from gradwalk.autograd.core import is_users
+from gradwalk.autograd.core.reach import CACHED_FUNCTION, GLOBAL_GENERATORS
 
 _registry = threading.RLock()  # cloudpickle has one list of the modules to pack whole
 _JIT_FUNCTION = type(jit(abs))

@@ -21,12 +21,15 @@ class ProgressBar(tqdm):  # type: ignore[type-arg]
     ) -> None:
         self._advice = "" if progress is False else advice
         delay = _LONG if progress is None else 0
-        super().__init__(total=total, unit=unit, disable=progress is False, delay=delay, **options)
+        # Jupyter shows stderr on red, as it does errors.
+        self._stream = sys.stdout if "ipykernel" in type(sys.stderr).__module__ else sys.stderr
+        options |= {"total": total, "unit": unit, "delay": delay, "file": self._stream}
+        super().__init__(disable=progress is False, **options)
 
     def update(self, n: Any = 1) -> bool | None:
         is_drawn = super().update(n)
         if is_drawn and self._advice and self.format_dict["elapsed"] >= _LONG:
-            self.write(self._advice, file=sys.stderr)
+            self.write(self._advice, file=self._stream)
             self._advice = ""
         return is_drawn
 

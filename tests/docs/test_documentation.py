@@ -52,4 +52,4 @@ def test_links_lead_somewhere(page):
 def test_notebook_runs_without_errors_or_warnings(path, tmp_path):
     notebook = nbclient.execute(nbformat.read(path, as_version=4), cwd=tmp_path, timeout=900)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert [o.text for o in outputs if o.get("name") == "stderr" and "Warning" in o.text] == []
+    assert [o.text for o in outputs if o.get("name") == "stderr"] == []

@@ -27,13 +27,15 @@ AWKWARD_LABELS = [
 ]
 
 
+def missing(what):
+    """Skip the test, or fail it where CI demands the tools."""
+    stop = pytest.fail if os.environ.get("GRADWALK_REQUIRE_TOOLS") == "1" else pytest.skip
+    stop(f"this test needs {what}")
+
+
 def require(tool):
-    """The path of a program. Without it the test skips, or fails where CI demands the tools."""
-    path = shutil.which(tool)
-    if path is None:
-        stop = pytest.fail if os.environ.get("GRADWALK_REQUIRE_TOOLS") == "1" else pytest.skip
-        stop(f"this test needs `{tool}` on PATH")
-    return path
+    """The path of a program that the test cannot do without."""
+    return shutil.which(tool) or missing(f"`{tool}` on PATH")
 
 
 def xor_net(seed=1):

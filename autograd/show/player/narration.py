@@ -7,89 +7,98 @@ from typing import Any
 from gradwalk.autograd.engine import Constant, Value, chain_rule
 from gradwalk.autograd.show import paths
 from gradwalk.autograd.show.cells import grad_cell, size
+from gradwalk.autograd.show.chances import chances_line, rule
+from gradwalk.autograd.show.language import _, isolated, ngettext, sentences
 from gradwalk.autograd.show.notes import for_explanation
-from gradwalk.autograd.show.recording import Recording, is_parameter
-from gradwalk.autograd.show.scene import Arrow, Box, Scene, parameters_in
-from gradwalk.autograd.show.text import (
-    by_number,
-    counted,
-    derivative,
-    equation,
-    factor,
-    formula,
-    number,
-    rule,
+from gradwalk.autograd.show.player import exercise
+from gradwalk.autograd.show.player.digits import (
+    SceneDigits,
+    exact_sum,
+    for_sum,
+    holds,
+    slope_by_hand,
 )
+from gradwalk.autograd.show.recording import Recording, is_parameter
+from gradwalk.autograd.show.scene import Arrow, Box, parameters_in
+from gradwalk.autograd.show.text import derivative, equation, factor, formula, number
 
 Json = dict[str, Any]
 
 _MOST_SINGLY = 24  # a box with more arrows passes its gradient back in one step
 _MOST_TERMS = 6
-_PATHS, _MEMBERS, _REACH = 4, 5, 50  # of the paths: how many, for how many parameters, how far
 
 
-def steps(recording: Recording, scene: Scene) -> list[Json]:
+def steps(recording: Recording, digits: SceneDigits) -> list[Json]:
     """The forward pass and then the backward pass.
 
-    A step has a `phase`, a caption (`words`, `math`, `rule`) and the `boxes` and `arrows` that it
-    is about. It reveals the data of the boxes in `computed`, the gradients of those in `done`, and
-    the running totals in `partial`. `quiz` is what exercise mode asks in its place.
+    A step has a `phase`, a caption (`words`, `math`, `rule`), the `boxes` and `arrows` that it
+    lights, and the `ends`: the boxes that must be in view. It reveals the data of the boxes in
+    `computed`, the gradients of those in `done`, and the running totals in `partial`. `quiz` is
+    what exercise mode asks in its place.
     """
+    scene, root = digits.scene, recording.root
+    forward = [_forward(box, digits) for box in scene.boxes if any(node.op for node in box.nodes)]
+    first = scene.arrows[forward[0]["arrows"][0]] if forward and forward[0]["arrows"] else None
     start = {
         "phase": "start",
-        "words": "Only the inputs and the parameters are known so far.",
-        "math": "Step forward to compute each value, and then each gradient.",
-        "rule": "Use the buttons or the arrow keys. Click a box to ask why it has its gradient.",
+        "words": _("Only the inputs and the parameters are known so far."),
+        "math": "",
+        "rule": sentences(
+            _("Step forward to compute each value, and then each gradient."),
+            _("Use the buttons or the arrow keys. Click a box to ask why it has its gradient."),
+        ),
+        "ends": [first.head.index, first.tail.index] if first else [0],
     }
-    forward = [_forward(box) for box in scene.boxes if any(node.op for node in box.nodes)]
-    root = scene.boxes[-1].nodes[-1]
     end: Json = {
         "phase": "done",
-        "words": "One backward pass has found every gradient.",
-        "math": f"{root.label} = {number(root.data)}",
-        "rule": f"To lower {root.label}, raise each parameter whose gradient is negative, and "
-        "lower each whose gradient is positive. Click a box to see where its gradient comes from.",
+        "words": _("One backward pass has found every gradient."),
+        "math": f"{root.label} = {digits.text(root)}",
+        "rule": _(
+            "To lower {root}, raise each parameter whose gradient is negative, and lower "
+            "each whose gradient is positive. Click a box to see where its gradient comes "
+            "from.",
+            root=root.label,
+        ),
+        "ends": [scene.boxes[-1].index],
     }
     if notes := for_explanation(recording):
-        fault = recording.audit.fault
-        end |= {"words": notes[0], "math": "", "rule": " ".join(notes[1:])}
-        end["boxes"] = [scene.box_of[fault.node].index] if fault else []
-    return [start, *forward, *_Backward(scene).steps(), end]
+        end |= {"words": notes[0], "math": "", "rule": sentences(*notes[1:])}
+        if fault := recording.audit.fault:
+            end["boxes"] = end["ends"] = [scene.box_of[fault.node].index]
+    return [start, *forward, *_Backward(root, digits).steps(), end]
 
 
-def _name(box: Box) -> str:
-    return box.title if box.face is None else box.face.label
-
-
-def _forward(box: Box) -> Json:
-    step = {"phase": "forward", "boxes": [box.index], "computed": [box.index]}
-    step["arrows"] = [arrow.index for arrow in box.arrows]
+def _forward(box: Box, digits: SceneDigits) -> Json:
+    step: Json = {"phase": "forward", "boxes": [box.index], "computed": [box.index]}
+    step |= {"arrows": [arrow.index for arrow in box.arrows], "ends": [box.index]}
     inner = [node for node in box.nodes if node.inputs]
     last = inner[-1]
-    worked = equation(last.label, formula(last, by_number()), number(last.data))
+    step["math"] = equation(last.label, formula(last, digits.text), digits.text(last))
     if len(inner) == 1:
-        words = f"Compute {equation(last.label, formula(last))}."
-        return step | {"words": words, "math": worked}
-    words = f"Compute {box.title}: {counted(len(inner), 'value')}, of which the last is"
+        return step | {
+            "words": _("Compute {equation}.", equation=equation(last.label, formula(last)))
+        }
     how = "; ".join(equation(node.label, formula(node)) for node in inner[-2:])
-    return step | {"words": words, "math": worked, "rule": how}
+    return step | {
+        "words": _("Compute {title}. Its last value is {name}.", title=box.title, name=last.label),
+        "rule": how,
+    }
 
 
 class _Backward:
     """Keeps count of what each box has received, and of what it still waits for."""
 
-    def __init__(self, scene: Scene) -> None:
-        self.scene, self.root = scene, scene.boxes[-1].nodes[-1]
-        self.received: dict[Box, list[float]] = {box: [] for box in scene.boxes}
-        self.totals = dict.fromkeys(scene.boxes, 0.0)
+    def __init__(self, root: Value, digits: SceneDigits) -> None:
+        self.root, self.digits, self.scene = root, digits, digits.scene
+        self.received: dict[Box, list[float]] = {box: [] for box in self.scene.boxes}
+        self.totals = dict.fromkeys(self.scene.boxes, 0.0)
 
     def steps(self) -> Iterator[Json]:
-        last, name = self.scene.boxes[-1].index, self.root.label
-        yield {
-            "phase": "backward",
-            "boxes": [last],
-            "done": [last],
-            "words": f"The backward pass starts at {name}, which changes one for one with itself.",
+        yield _about(self.scene.boxes[-1]) | {
+            "words": _(
+                "The backward pass starts at {root}, which changes one for one with itself.",
+                root=self.root.label,
+            ),
             "math": f"{derivative(self.root, self.root)} = 1",
         }
         for box in reversed(self.scene.boxes):
@@ -114,9 +123,11 @@ class _Backward:
         for box in dict.fromkeys(arrow.tail for arrow in arrows):
             count = len(self.received[box])
             if count < box.fan_out or self.adds_up(box):
-                role, text, _ = grad_cell(self.totals[box])
+                role, text = grad_cell(self.totals[box])[:2]
                 so_far = [role, text] if box.face is not None else ["zero", "∇ …"]
-                partial.append([box.index, *so_far, f"{count} of {box.fan_out}"])
+                partial.append(
+                    [box.index, *so_far, _("{number} of {uses}", number=count, uses=box.fan_out)]
+                )
             elif box.kind != "layer":  # whose number is that of its parameters, still to come
                 done.append(box.index)
         boxes = [arrow.head.index for arrow in arrows[:1]] + [arrow.tail.index for arrow in arrows]
@@ -130,37 +141,54 @@ class _Backward:
     def along(self, arrow: Arrow) -> Json:
         step, user, source = self.deliver([arrow]), arrow.head.face, arrow.tail.face
         assert user is not None and source is not None and arrow.slope is not None
-        count, uses = len(self.received[arrow.tail]), arrow.tail.fan_out
-        (node, position), slope = arrow.edges[0], number(arrow.slope)
-        local, cause = derivative(user, source), ""
+        received, uses = self.received[arrow.tail], arrow.tail.fan_out
+        (node, position), local = arrow.edges[0], derivative(user, source)
+        words, by_rule = (
+            _("{user} passes its gradient back to {source}.", user=user.label, source=source.label),
+            None,
+        )
         if node is user and len(arrow.edges) == 1:
             if uses > 1:  # the whole derivative may also count other ways from source to user
-                local = f"{local} along this arrow"
-            sides = [local, rule(node, position), rule(node, position, by_number()), slope]
-            cause = paths.cause(node, position)
+                local = isolated(_("{derivative} along this arrow", derivative=local))
+            else:
+                words = paths.cause(node, position) or words
+            sides = [local, rule(node, position)]
+            if node.op and node.op.is_built_in:  # for any other, the question gives the slope
+                by_rule = position, local, self.digits
+            if holds(slope_by_hand(node, position, self.digits.value), arrow.slope, 0.02):
+                sides.append(rule(node, position, self.digits.text))
         else:
-            sides = [f"{local} through all of {arrow.head.title}", slope]
-        words, wanted = (
-            f"{user.label} passes its gradient back to {source.label}.",
-            derivative(self.root, source),
-        )
+            sides = [
+                isolated(
+                    _(
+                        "{derivative} through all of {title}",
+                        derivative=local,
+                        title=arrow.head.title,
+                    )
+                )
+            ]
         if uses > 1:
-            words += (
-                f" This is contribution {count} of {uses}: {source.label} is used {uses} times."
+            which = _(
+                "This is contribution {number} of {uses}, one for each use of {source}.",
+                number=len(received),
+                uses=uses,
+                source=source.label,
             )
-            wanted = f"contribution {count} to {wanted}"
-        step["words"] = cause if cause and uses == 1 else words
-        step["math"] = _product(user, arrow.slope, source, "contribution" if uses > 1 else wanted)
-        step["rule"] = f"slope: {equation(*sides)}"
-        if math.isfinite(answer := user.grad * arrow.slope):
-            step["quiz"] = {
-                "ask": f"{user.label} passes its gradient back. What is {wanted}?",
-                "rule": f"slope: {equation(*sides[:2])}",
-                "answer": _short(answer),
-                "grad": [_short(user.grad), f"{derivative(self.root, user)} = {number(user.grad)}"],
-                "slope": [_short(arrow.slope), equation(*sides[:3]), equation(*sides)],
-            }
-        return step
+            words = sentences(words, which)
+        result = _("contribution") if uses > 1 else derivative(self.root, source)
+        earlier = received[:-1] if uses > 1 else None
+        return step | {
+            "words": words,
+            "math": _product(user, arrow.slope, source, result),
+            "rule": "; ".join(
+                [
+                    _("slope: {equation}", equation=equation(*sides, number(arrow.slope))),
+                    *chances_line(node)[:1],
+                ]
+            ),
+            "ends": step["boxes"],
+            "quiz": exercise.on_product(self.root, user, source, arrow.slope, earlier, by_rule),
+        }
 
     def sums(self, arrows: list[Arrow]) -> Iterator[Json]:
         """A step for each box that these arrows have completed."""
@@ -168,54 +196,72 @@ class _Backward:
             terms, node = self.received[box], box.face
             if node is None or len(terms) < box.fan_out or not self.adds_up(box):
                 continue
-            shown = [number(terms[0]), *map(factor, terms[1:_MOST_TERMS])]
-            added = " + ".join(shown + ["…"] * (len(terms) > _MOST_TERMS))
-            onward = " Only now can it pass its gradient on." if node.inputs else ""
-            step: Json = {
-                "phase": "backward",
-                "boxes": [box.index],
-                "done": [box.index],
-                "words": f"{node.label} has all {len(terms)} contributions, and adds them.{onward}",
-                "math": f"{derivative(self.root, node)} = {added} = {number(node.grad)}",
+            is_whole = len(terms) <= _MOST_TERMS
+            each, of_sum = for_sum(terms) if is_whole else (3, 3)
+            shown = [number(terms[0], each), *(factor(x, each) for x in terms[1:_MOST_TERMS])]
+            added = " + ".join(shown if is_whole else [*shown, "…"])
+            total = number(node.grad if exact_sum(terms) else 0.0, of_sum)
+            adds = _(
+                "{name} has its {count} contributions, and adds them.",
+                name=node.label,
+                count=len(terms),
+            )
+            yield _about(box) | {
+                "words": sentences(
+                    adds, _("Only now can it pass its gradient on.") if node.inputs else ""
+                ),
+                "math": f"{derivative(self.root, node)} = {added} = {total}",
+                "quiz": exercise.on_sum(self.root, node, terms, added) if is_whole else None,
             }
-            if len(terms) <= _MOST_TERMS and math.isfinite(scale := sum(map(abs, terms))):
-                step["quiz"] = {
-                    "ask": f"All contributions are in. What is {derivative(self.root, node)}?",
-                    "rule": f"contributions: {', '.join(map(number, terms))}",
-                    "answer": _short(node.grad),
-                    "tolerance": _short(0.006 * scale),
-                    "hint": f"Look at the contributions, and add them all: {added}.",
-                }
-            yield step
 
     def at_once(self, box: Box, arrows: list[Arrow]) -> Json:
         """One step for many arrows and for the parameters folded into the box."""
-        step = self.deliver(arrows)
+        step = self.deliver(arrows) | {"ends": [box.index]}
         step["boxes"], step["done"] = [box.index, *step["boxes"]], [box.index, *step["done"]]
         read = (node.inputs[i] for arrow in arrows for node, i in arrow.edges)
         takers = [x for x in dict.fromkeys([*read, *parameters_in(box)]) if type(x) is not Constant]
         weights = sum(map(is_parameter, takers))
-        counts = {"value": len(takers) - weights, "parameter": weights}
-        whom = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
-        step["words"] = f"{_name(box)} passes its gradient back to {whom}."
+        words = [
+            _("{title} passes its gradient back.", title=box.face.label if box.face else box.title)
+        ]
+        if weights:
+            words.append(
+                ngettext("It reaches {count} parameter.", "It reaches {count} parameters.", weights)
+            )
+        if computed := len(takers) - weights:
+            words.append(
+                ngettext("It reaches {count} value.", "It reaches {count} values.", computed)
+            )
         if box.face is None:
             own = parameters_in(box)
-            step["math"] = "Each gets the sum of incoming gradient × slope over its uses."
-            step["rule"] = (
-                f"Its parameters' gradient has length {number(size(own))}." if own else ""
+            length = (
+                _("Its parameters' gradient has length {number}.", number=number(size(own)))
+                if own
+                else ""
             )
-            return step
+            return step | {
+                "words": sentences(*words),
+                "rule": sentences(
+                    _("Each gets the sum of incoming gradient × slope over its uses."), length
+                ),
+            }
         slopes = chain_rule(box.nodes)
         top = max(takers, key=lambda node: abs(slopes.get(node, 0.0)))
-        step["words"] += f" The largest share goes to {top.label}."
-        step["math"] = _product(box.face, slopes.get(top, 0.0), top, "contribution")
-        step["rule"] = f"slope: {derivative(box.face, top)} = {number(slopes.get(top, 0.0))}"
-        return step
+        slope, home = slopes.get(top, 0.0), self.scene.box_of[top]
+        return step | {
+            "words": sentences(*words, _("The largest share goes to {source}.", source=top.label)),
+            "math": _product(box.face, slope, top, _("contribution")),
+            "rule": _(
+                "slope: {equation}", equation=f"{derivative(box.face, top)} = {number(slope)}"
+            ),
+            "ends": [box.index, home.index],
+            "quiz": exercise.on_product(self.root, box.face, top, slope, []),
+        }
 
 
-def _short(x: float) -> float:
-    """Enough digits for the page, which shows four at most."""
-    return float(f"{x:.6g}")
+def _about(box: Box) -> Json:
+    """A backward step that completes one box."""
+    return {"phase": "backward", "boxes": [box.index], "ends": [box.index], "done": [box.index]}
 
 
 def _is_stopped(user: Value, slope: float, source: Value) -> bool:
@@ -233,41 +279,13 @@ def _product(user: Value, slope: float, source: Value, result: str) -> list[list
     """Gradient × slope = result, as terms with what to write under each."""
     grad = user.grad
     if _is_stopped(user, slope, source):
-        return f"A flat branch stops the gradient here, so {result} is 0."
+        return isolated(
+            _("A flat branch stops the gradient here, so {source} receives 0.", source=source.label)
+        )
     return [
-        [number(grad), "incoming gradient"],
+        [number(grad), _("incoming gradient")],
         ["×", ""],
-        [factor(slope), "slope"],
+        [factor(slope), _("slope")],
         ["=", ""],
         [number(grad * slope), result],
     ]
-
-
-def answers(recording: Recording, scene: Scene, brief: bool) -> list[list[Json]]:
-    """For each box, why its value and its most affected parameters have their gradients."""
-    most_members, most_paths = (1, 1) if brief else (_MEMBERS, _PATHS)
-    members = []
-    for box in scene.boxes:
-        weights = sorted(parameters_in(box), key=lambda node: -abs(node.grad))[:most_members]
-        face = [] if box.face is None or box.kind == "constant" else [box.face]
-        members.append(list(dict.fromkeys(face + weights)))
-    rankings = paths.rank_paths(
-        recording, (node for nodes in members for node in nodes), most_paths
-    )
-    return [[_answer(recording, node, rankings[node]) for node in nodes] for nodes in members]
-
-
-def _answer(recording: Recording, node: Value, ranking: paths.Ranking) -> Json:
-    why = paths.account(recording, node, ranking, _REACH)
-    is_frozen = node in recording.audit.frozen
-    frozen = f"{node.label} is frozen, so training leaves it." if is_frozen else ""
-    answer = {
-        "name": node.label,
-        "heading": why.heading(),
-        "paths": [path.describe() for path in why.paths],
-        "notes": list(filter(None, [why.others(), " ".join(why.notes), frozen])),
-    }
-    learns = is_parameter(node) and not frozen
-    if learns and math.isfinite(node.data) and math.isfinite(node.grad):
-        return answer | {"update": [_short(node.data), _short(node.grad)]}
-    return answer

@@ -10,6 +10,7 @@ picture.py              a finding's picture
 command.py, loading.py  `gradwalk check`
 """
 
-from gradwalk.autograd.testing.engines.check import assert_engine, check_engine
+from gradwalk.autograd.testing.engines.check import NotAnEngine, assert_engine, check_engine
 from gradwalk.autograd.testing.engines.command import check_file
+from gradwalk.autograd.testing.engines.loading import engine_from
 from gradwalk.autograd.testing.engines.report import EngineReport, Finding

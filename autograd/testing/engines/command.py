@@ -1,16 +1,20 @@
 """`gradwalk check`: check the engine in a file, in a process of its own that can be ended."""
 
+from __future__ import annotations
+
 import multiprocessing
 import os
 import signal
 import time
 from contextlib import suppress
-from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gradwalk.autograd.testing.engines.check import NotAnEngine, check_engine
 from gradwalk.autograd.testing.engines.loading import ADVICE, engine_from
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
 
 MOST_SECONDS, MOST_BYTES = 15, 1_000_000_000  # for the import, and again for the check
 _LOOP = "Look for a loop that never ends."

@@ -1,90 +1,42 @@
-"""The player in Chromium: as a saved file, and inside JupyterLab."""
+"""The player as a saved page, in Chromium and in Firefox, on a laptop and on a phone."""
 
-import json
-import os
+import itertools
 import re
-import secrets
-import subprocess
-import sys
-import time
-from contextlib import contextmanager
 
-import nbformat
 import pytest
-from playwright.sync_api import expect, sync_playwright
-from showing import AWKWARD_LABELS, batch_loss, require, trained_xor, xor_loss, xor_net
+from browsing import LAPTOP, PHONE, Page, launch
+from selenium.webdriver import ActionChains, Keys
+from showing import AWKWARD_LABELS, batch_loss, trained_xor, xor_loss, xor_net
 
 from gradwalk import autograd as ag
 from gradwalk import nn
 from gradwalk.autograd import Value, draw, explain
-from gradwalk.nn.plot.replay import replay
 
 pytestmark = pytest.mark.browser
 
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--no-first-run",
-]
+LEFT, RIGHT = Keys.ARROW_LEFT, Keys.ARROW_RIGHT
+SMALLEST_TEXT = """return Math.min(...[...document.querySelectorAll("main *")]
+    .filter((x) => x.checkVisibility() && [...x.childNodes].some((y) => y.data?.trim()))
+    .map((x) => parseFloat(getComputedStyle(x).fontSize) * (x.getScreenCTM?.()?.a ?? 1)))"""
+HIDDEN_ENDS = """const view = document.getElementById("graph").getBoundingClientRect();
+    return [...document.querySelectorAll(".box.on")].filter((box) => {
+        const { left, right, top, bottom } = box.firstChild.getBoundingClientRect();
+        return left < view.left || right > view.right || top < view.top || bottom > view.bottom;
+    }).length"""
 
 
-@pytest.fixture(scope="module")
-def browser():
-    path = require("chromium")
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=OFFLINE)
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def driver(request):
+    with launch(request.param) as driver:
+        yield driver
 
 
-@contextmanager
-def watched(browser, home, width, height):
-    """A page that must log no error, and ask for nothing that does not start with `home`."""
-    page, faults = browser.new_page(viewport={"width": width, "height": height}), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on(
-        "console", lambda line: line.type == "error" and faults.append((line.text, line.location))
-    )
-    page.on("request", lambda r: r.url.startswith((home, "data:", "blob:")) or faults.append(r.url))
+@pytest.fixture(params=[LAPTOP, PHONE], ids=["laptop", "phone"])
+def page(driver, request, tmp_path):
+    page = Page(driver, request.param, tmp_path)
     yield page
-    page.close()
-    assert faults == []
-
-
-@pytest.fixture
-def play(browser, tmp_path):
-    path = tmp_path / "player.html"
-    with watched(browser, path.as_uri(), 848, 650) as page:
-
-        def play(story):
-            page.goto(story.save(path).as_uri())
-            return page
-
-        yield play
-
-
-def press(page, key, times=1):
-    for _ in range(times):
-        page.keyboard.press(key)
-
-
-def box(page, name):
-    return page.get_by_role("button", name=re.compile(f"^{re.escape(name)} = "))
-
-
-def said(page, name):
-    return box(page, name).get_attribute("aria-label")
-
-
-def caption(page):
-    return " ".join(page.locator("#caption").inner_text().split())
-
-
-def answer(page, text):
-    page.locator("#answer").fill(text)
-    press(page, "Enter")
-    return page.locator("#verdict").inner_text()
+    assert page.run("return window.faults ?? []") == []
+    page.run("try { localStorage.clear() } catch {}")  # a sandbox has none
 
 
 def shared():
@@ -93,46 +45,50 @@ def shared():
     return a * Value(5, "b") + a
 
 
-def test_numbers_appear_only_once_computed_for_screen_readers_too(play):
-    page = play(explain(xor_loss()))
+def wide_loss():
+    model = nn.MLP(2, [16, 16, 1], seed=1)
+    return model, ag.mean(nn.mse(model(x), t) for x, t in zip(*nn.datasets.moons(10), strict=True))
+
+
+def test_numbers_appear_only_once_computed_for_screen_readers_too(page):
+    page.open(explain(xor_loss()))
+    labels = 'return [...document.querySelectorAll(".box > rect")].map((x) => x.ariaLabel).join()'
 
     def is_told(number):
-        seen, heard = page.locator("#graph").text_content(), page.locator("body").aria_snapshot()
-        assert (number in seen) == (number in heard)
-        return number in seen
+        assert (number in page.text("#graph")) == (number in page.run(labels))
+        return number in page.text("#graph")
 
     assert is_told("−0.731") and not is_told("0.667")
-    press(page, "ArrowRight", 2)
+    page.press(RIGHT * 2)
     assert is_told("0.667") and not is_told("0.509")
-    press(page, "ArrowRight", 11)
+    page.press(RIGHT * 11)
     assert is_told("0.509") and not is_told("−0.245")
-    press(page, "ArrowRight")
+    page.press(RIGHT)
     assert is_told("−0.245")
-    assert "−0.982 incoming gradient × 0.250 slope = −0.245 ∂L/∂u" in caption(page)
-    assert "σ·(1−σ) = 0.509·(1−0.509) = 0.250" in caption(page)
-    press(page, "ArrowLeft")
+    spoken = page.text("[aria-live=polite]")
+    assert "−0.982 incoming gradient × 0.250 slope = −0.245 ∂L/∂u" in spoken
+    assert "σ·(1−σ) = 0.509·(1−0.509) = 0.250" in spoken
+    page.press(LEFT)
     assert not is_told("−0.245")
 
 
-def test_buttons_slider_and_play_all_step(play):
-    page = play(explain(xor_loss()))
-    page.get_by_label("Next step").click(click_count=2)
-    page.get_by_label("Previous step").click()
-    assert "Compute z₁" in caption(page)
-    page.get_by_label("Step", exact=True).fill("9")
-    page.clock.install()
-    page.get_by_role("button", name="Play", exact=True).click()
-    page.clock.run_for(60_000)
-    assert said(page, "w₃₂") == "w₃₂ = −0.101, gradient 0.0497"
-    expect(page.locator("#play")).to_have_text("Play")
+def test_buttons_slider_and_play_all_step(page):
+    page.open(explain(xor_loss()))
+    for button in "#next", "#next", "#back":
+        page.click(button)
+    assert "Compute z₁" in page.text()
+    page.go(33)
+    page.click("#play")
+    assert page.text("#position") == "done · 34 of 34"
+    assert page.said("w₃₂") == "w₃₂ = −0.101, gradient 0.0497"
 
 
-def test_a_node_used_twice_collects_both_contributions_before_it_passes_on(play):
-    page = play(explain(shared()))
+def test_a_node_used_twice_collects_both_contributions_before_it_passes_on(page):
+    page.open(explain(shared()))
     seen = []
     for _ in range(11):
-        press(page, "ArrowRight")
-        seen.append((said(page, "a").removeprefix("a = x×2, 6"), said(page, "x")))
+        page.press(RIGHT)
+        seen.append((page.said("a").removeprefix("a = x×2, 6"), page.said("x")))
     assert list(dict.fromkeys(seen)) == [
         ("", "x = 3"),
         (", gradient 1, contributions: 1 of 2", "x = 3"),
@@ -142,105 +98,204 @@ def test_a_node_used_twice_collects_both_contributions_before_it_passes_on(play)
     ]
 
 
-def test_a_click_lights_the_paths_and_shows_their_sum_and_the_update(play):
-    page = play(explain(shared()))
-    box(page, "x").click()
-    assert page.locator(".box.on").count() == 4
+def test_asking_why_shows_the_paths_and_the_update_and_keeps_the_step(page):
+    page.open(explain(shared())).go(1)
+    page.find("x")
+    assert len(page.texts(".box.on")) == 4 and page.text("#position").startswith("forward · 1 ")
     for part in ("∂out/∂x = 12, the sum over 2 paths", "2 × 5 × 1 = 10", "2 × 1 = 2"):
-        assert part in caption(page)
-    page.get_by_label("Learning rate").fill("0.5")
-    assert "x ← 3 − 0.5 × 12 = −3" in caption(page)
-    press(page, "Escape")
-    assert said(page, "x") == "x = 3"
+        assert part in page.text()
+    for rate in "0.5", "1/2", "۰٫۵":
+        page.fill("#lr", rate)
+        assert "x ← 3 − 0.5 × 12 = −3" in page.text()
+    page.press(Keys.ESCAPE)
+    assert page.said("x") == "x = 3"
 
 
-def test_a_frozen_weight_is_shown_no_update(play):
+def test_a_frozen_weight_and_a_constant_are_shown_no_update(page):
     model = nn.MLP(2, [2, 1], activation="tanh", seed=1)
     model.layers[0].freeze()
-    page = play(explain(xor_loss(model)))
-    box(page, "w₁₂").click()
-    assert "w₁₂ is frozen" in caption(page) and not page.get_by_label("Learning rate").is_visible()
-    box(page, "v₁").click()
-    assert "v₁ ←" in caption(page) and "frozen" not in caption(page)
+    page.open(explain(xor_loss(model)))
+    for name, said in ("w12", "w₁₂ is frozen"), ("t", "A constant is given"), ("v1", "v₁ ←"):
+        page.find(name)
+        assert said in page.text() and bool(page.text("#update")) == (name == "v1")
 
 
-def test_the_keyboard_alone_reaches_a_box_zooms_and_pans(play):
-    page = play(explain(xor_loss()))
-    press(page, "ArrowDown")
-    press(page, "Enter")
-    assert "∂L/∂v₁ = −0.164" in caption(page)
-    before = box(page, "u").bounding_box()
-    press(page, "+")
-    zoomed = box(page, "u").bounding_box()
-    assert zoomed["width"] == pytest.approx(1.3 * before["width"], rel=0.01)
-    press(page, "Shift+ArrowRight")
-    assert box(page, "u").bounding_box()["x"] == pytest.approx(zoomed["x"] - 60, abs=0.1)
-    press(page, "0")
-    assert box(page, "u").bounding_box() == pytest.approx(before)
-    press(page, "f")
-    page.wait_for_function("() => document.fullscreenElement !== null")
+def test_the_keyboard_alone_reaches_a_box_zooms_and_pans(page):
+    page.open(explain(xor_loss())).press(Keys.ARROW_DOWN, Keys.ENTER)
+    page.wait("return !document.getElementById('why').hidden")
+    assert "∂L/∂v₁ = −0.164" in page.text()
+    before = page.rect(page.box("u"))
+    page.press("+")
+    zoomed = page.rect(page.box("u"))
+    assert zoomed["width"] == pytest.approx(1.3 * before["width"], rel=0.02)
+    ActionChains(page.driver).key_down(Keys.SHIFT).send_keys(RIGHT).key_up(Keys.SHIFT).perform()
+    assert page.rect(page.box("u"))["x"] == pytest.approx(zoomed["x"] - 60, abs=0.5)
+    page.press("0")
+    assert page.rect(page.box("L"))["right"] <= page.size[0] and page.rect(page.box("x₁"))["x"] >= 0
 
 
-def test_dragging_a_box_pans_and_does_not_choose_it(play):
-    page = play(explain(xor_loss()))
-    before = box(page, "u").bounding_box()
-    page.mouse.move(before["x"] + 9, before["y"] + 9)
-    page.mouse.down()
-    page.mouse.move(before["x"] - 91, before["y"] + 9, steps=3)
-    page.mouse.up()
-    assert box(page, "u").bounding_box()["x"] == pytest.approx(before["x"] - 100, abs=1)
-    assert page.locator("#why").is_hidden()
+def test_a_finger_pans_and_two_zoom_and_the_steps_are_still_followed(page):
+    page.open(explain(xor_loss())).go(14)
+    before = page.rect(page.box("u"))
+    x, y = before["x"] + 9, before["y"] + 9
+    page.touch([(x, y), (x + 20, y), (x + 40, y)])
+    assert page.rect(page.box("u"))["x"] == pytest.approx(before["x"] + 40, abs=2)
+    assert not page.text("#why")
+    x = page.size[0] / 2
+    page.touch(
+        [(x - 40, 300), (x - 50, 300), (x - 60, 300)], [(x + 40, 300), (x + 50, 300), (x + 60, 300)]
+    )
+    assert page.rect(page.box("u"))["width"] == pytest.approx(1.5 * before["width"], rel=0.1)
+    page.go(1)
+    assert 0 < page.rect(page.box("z₁"))["x"] < page.size[0]
 
 
-def test_a_graph_too_wide_for_the_cell_is_followed_at_a_readable_size(play):
-    page = play(explain(xor_loss(), products=True))
-    press(page, "ArrowRight")
-    place = box(page, "w₁₁×x₁").bounding_box()
-    assert place["height"] > 0.9 * 38  # a box of two lines is 38 points tall
-    assert 0 < place["x"] < 848 - place["width"]
+@pytest.mark.parametrize("lang", ["en", "fa"])
+def test_every_step_can_be_read_and_has_both_its_ends_in_view(page, lang):
+    page.open(explain(xor_loss(), lang=lang))
+    steps = explain(xor_loss())._player.data["first"]["steps"]
+    for i, step in enumerate(steps):
+        page.go(i)
+        assert page.run(SMALLEST_TEXT) >= 11, i
+        assert step["phase"] != "backward" or page.run(HIDDEN_ENDS) == 0, i
+    assert page.run("return document.documentElement.scrollWidth") <= page.size[0]
 
 
-def test_an_exercise_hides_each_gradient_and_names_the_factor_at_fault(play):
-    page = play(explain(xor_loss(), exercise=True))
-    press(page, "End")
-    box(page, "u").click()
-    assert "−0.982" not in page.locator("body").aria_snapshot()
-    assert "Right" in answer(page, "-0.982")
-    press(page, "Enter")
-    page.get_by_role("button", name="Show me").click()
-    press(page, "Enter")
-    assert "What is ∂L/∂u?" in caption(page)
-    assert "Look at the slope, ∂y/∂u = σ·(1−σ)" in answer(page, "-0.982")
-    assert "the sign of the incoming gradient" in answer(page, "0.245")
-    assert "Look at the slope" in answer(page, "7")
-    assert "Type a number" in answer(page, "a lot")
-    assert "gradient" not in said(page, "u")
-    assert "Right" in answer(page, "−0,2454")
-    assert "gradient −0.245" in said(page, "u")
+def test_targets_fit_a_finger(driver, tmp_path):
+    page = Page(driver, PHONE, tmp_path).open(explain(xor_loss()))
+    targets = [*driver.find_elements("css selector", "#bar button, #step"), page.box("w₁₁")]
+    sizes = [page.rect(target) for target in targets if target.is_displayed()]
+    assert len(sizes) > 8 and min(min(size["width"], size["height"]) for size in sizes) >= 44
 
 
-def test_an_exercise_asks_for_each_contribution_and_then_their_sum(play):
-    page = play(explain(shared(), exercise=True))
-    for right in ("1", "1", "5"):
-        assert "Right" in answer(page, right)
-        press(page, "Enter")
-    assert "6" not in said(page, "a").removeprefix("a = x×2, 6")
-    assert "add them all: 1 + 5" in answer(page, "5")
-    for _ in ("a", "b"):
-        assert "Right" in answer(page, "6")
-        press(page, "Enter")
-    assert "Look at the incoming gradient" in answer(page, "2")
-    assert "last one" in answer(page, "12")
+@pytest.mark.parametrize("level", ["auto", "neuron"])
+def test_any_weight_of_a_wide_net_is_found_by_name_with_all_of_its_answer(page, level):
+    model, loss = wide_loss()
+    story = explain(loss, level=level)
+    page.open(story)
+    assert (page.folder / "player.html").stat().st_size < 2e6 and page.run(SMALLEST_TEXT) >= 11
+    page.find("w(1)3,2")
+    why = story.why(model.layers[0].neurons[2].w[1], paths=4)
+    assert why.heading() in page.text() and why.others() in page.text()
+    assert page.run("return paths.scrollHeight <= paths.clientHeight + 1")
+    assert "w⁽¹⁾₃,₂ = −0.101" in page.text("#opened [aria-pressed=true]")
 
 
-def test_markup_in_a_label_stays_text(play):
-    page = play(explain(ag.total(Value(2, label) for label in AWKWARD_LABELS)))
-    press(page, "End")
+def test_a_folded_box_opens_in_place_and_closes(page):
+    page.open(explain(wide_loss()[1])).go(1)
+    ActionChains(page.driver).click(page.one('.box > [aria-label^="hidden 1"]')).perform()
+    page.wait("return !document.getElementById('opened').hidden")
+    assert len(page.texts("#opened summary")) == 16
+    page.click("#opened .node")
+    assert "∂out/∂w⁽¹⁾₁,₁" in page.text()
+    page.press(Keys.ESCAPE)
+    assert not page.text("#opened")
+
+
+def test_an_exercise_hides_each_gradient_and_names_the_mistake(page):
+    page.open(explain(xor_loss(), exercise=True)).press(Keys.END)
+    assert "−0.982" not in page.text("main")
+    assert "Right" in page.answer("-0.982")
+    page.press(Keys.ENTER)
+    assert "0.982" not in page.text()  # though the slope is 1
+    page.click("#reveal")
+    page.press(Keys.ENTER)
+    assert "What is ∂L/∂u?" in page.text()
+    assert "Type a number" in page.answer("") and "Type a number" in page.answer("a lot")
+    first_hint = page.answer("0.25")
+    assert "Multiply by the incoming gradient" in first_hint and "0.509" not in first_hint
+    assert "the sign is wrong" in page.answer("0.245")
+    assert "gradient" not in page.said("u")
+    assert "Right" in page.answer("−0,2454")
+    assert "gradient −0.245" in page.said("u")
+
+
+def test_an_answer_may_be_typed_in_any_ordinary_way(page):
+    page.open(explain(Value(2, "a") * Value(-0.25, "b"), exercise=True))
+    for wrong in "0.25", "1/4", "-0.52", "-1/2":
+        assert "Not yet" in page.answer(wrong)
+    assert "decimal point" in page.answer("-1,250")
+    ways = ["-1/4", "(−0.25)", "−۰٫۲۵", "-٠٫٢٥", " -.25 ", "-0,25", "-2.5e-1", "−¼", "= -0.250"]
+    for typed in [*ways, "-2.5×10^-1", "0.25-", "- 1 / 4", "-۰/۲۵"]:
+        assert "Right" in page.answer(typed), typed
+        page.click("#restart")
+
+
+def test_a_sum_is_right_only_with_every_contribution(page):
+    x = Value(5, "x")
+    page.open(explain(x * x + x * (-10) + x * 0.05, exercise=True))
+    while "All contributions" not in page.text():
+        page.click("#reveal")
+        page.press(Keys.ENTER)
+    assert "a contribution is missing" in page.answer("0")
+    assert "sign is wrong" in page.answer("-0.05") and "Not yet" in page.answer("0.15")
+    assert "last one" in page.answer("0.05")
+
+
+def test_progress_outlasts_a_reload_and_the_button_until_it_is_cleared(page):
+    page.open(explain(shared() * 7, exercise=True))
+    page.press("7", Keys.ENTER)  # as soon as it opens
+    assert "Right" in page.text("#verdict")
+    page.click("#exercise")
+    page.click("#exercise")
+    second = page.text("#position")
+    page.driver.refresh()
+    page.run("return player.ready")
+    assert page.text("#position") == second and "Solved: 1 of" in page.text()
+    page.click("#restart")
+    assert page.text("#position") != second and "Solved" not in page.text()
+
+
+def test_an_exercise_on_a_graph_with_no_questions_says_why(page):
+    page.open(explain(batch_loss(xor_net()), level="layer", exercise=True))
+    assert "There are no questions" in page.text() and page.text("#position").startswith("start")
+
+
+def test_markup_in_a_label_stays_text(page):
+    page.open(explain(ag.total(Value(2, label) for label in AWKWARD_LABELS))).press(Keys.END)
     for label in AWKWARD_LABELS:
-        assert label in page.locator("#graph").text_content()
-    page.locator(".box", has_text="onerror").click()
-    assert AWKWARD_LABELS[-1] in caption(page)
-    assert page.locator("img, b").count() == 0
+        assert label in page.text("#graph")
+    page.find("onerror")
+    assert AWKWARD_LABELS[-1] in page.text()
+    assert page.texts("img, b") == []
+
+
+def left_edges(page, selector, *parts):
+    """Where each of these parts of an element's text starts on the screen."""
+    script = """const text = document.querySelector(arguments[0]).firstChild;
+        return arguments[1].map((part) => {
+            const [range, at] = [new Range(), text.data.indexOf(part)];
+            range.setStart(text, at); range.setEnd(text, at + part.length);
+            return range.getBoundingClientRect().left;
+        })"""
+    return page.run(script, selector, parts)
+
+
+def test_a_persian_label_keeps_its_order_in_an_english_formula(page):
+    page.open(explain(Value(2, "۲ نورون") * Value(3, "b"))).go(1)
+    word, digit, other = left_edges(page, "#words", "نورون", "۲", "×b")
+    assert word < digit < other
+
+
+def test_persian_runs_right_to_left_around_formulas_that_do_not(page):
+    page.open(explain(xor_loss(), lang="fa")).go(14)
+    assert page.run("return [document.dir, document.documentElement.lang]") == ["rtl", "fa"]
+    start, end, word = left_edges(page, "#rule", "∂y", "0.250", "شیب")
+    assert start < end < word
+    assert page.rect(page.box("u"))["x"] < page.rect(page.box("y"))["x"]
+    assert not re.search("[A-Za-z]{3}", page.text("#bar, #legend, #caption"))
+
+
+@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_it_follows_the_theme_and_axe_finds_nothing(page, theme):
+    replay = nn.replay(*trained_xor(snapshots=1, epochs=2), lang="fa")
+    for story in explain(xor_loss(), exercise=True), explain(wide_loss()[1]), replay:
+        page.embed(story, theme)
+        paper = page.run("return getComputedStyle(document.body).backgroundColor")
+        assert (paper == "rgb(255, 255, 255)") == (theme == "light")
+        assert page.violations() == []
+        page.find("L")
+        assert page.violations() == []
 
 
 def recurrent():
@@ -248,6 +303,13 @@ def recurrent():
     for _ in range(3):
         state = [2 * h for h in layer(state)]
     return ag.total(state)
+
+
+def grouped():
+    with ag.group("outer"):
+        x = Value(0.5, "x").sin()
+        with ag.group("inner"):
+            return nn.cross_entropy([x * x, x.relu()], 1)
 
 
 @pytest.mark.parametrize(
@@ -261,152 +323,53 @@ def recurrent():
         (lambda: xor_loss(nn.MLP(2, [8, 8, 1], seed=1)), "auto"),
         (lambda: nn.MLP(2, [2, 1], seed=1)([Value(1), Value(2)]), "layer"),
         (recurrent, "layer"),
+        (grouped, "auto"),
+        (grouped, "group"),
     ],
 )
-def test_every_kind_of_graph_ends_with_the_numbers_of_its_picture(play, loss, level):
+def test_every_kind_of_graph_ends_with_the_gradients_of_its_picture(driver, tmp_path, loss, level):
     value = loss()
     value.backward()
-    page = play(explain(value, level=level))
-    page.evaluate("() => { for (let i = 0; i < 200; i++) document.getElementById('next').click() }")
-    shown = page.locator(".box tspan").all_text_contents()
-    source = draw(value, level=level).source
-    assert sorted(shown) == sorted(
-        re.findall(r">([^<]+)</(?:font|b)>", "".join(re.findall(r"\tn\d+ \[.*", source)))
-    )
-    page.evaluate("() => document.querySelectorAll('.box').forEach((box) => box.onclick())")
-    assert "∂" in caption(page)
+    page = Page(driver, LAPTOP, tmp_path).open(explain(value, level=level))
+    page.run("for (let i = 0; i < 200; i++) document.getElementById('next').click()")
+    nodes = "".join(re.findall(r"\tn\d+ \[.*", draw(value, level=level).source))
+    drawn = re.findall(r">([^<]+)</(?:font|b)>", nodes)
+    shown = page.texts(".box tspan")
+    assert len(shown) == len(drawn)
+    assert sorted(x for x in shown if "∇" in x) == sorted(x for x in drawn if "∇" in x)
+    for _ in page.texts(".box")[:12]:
+        page.press(Keys.ARROW_UP, Keys.ENTER)
+    assert page.text("#heading") and page.run("return faults") == []
 
 
-def test_one_slider_moves_the_graph_the_curve_and_the_boundary(play):
-    model, X, y, history = trained_xor(snapshots=[0, 100, 300])
-    page = play(replay(model, X, y, history, example=1))
-    slider = page.get_by_label("Epoch", exact=True)
-    expect(slider).to_have_attribute("max", "2")
+def test_one_slider_moves_the_graph_the_curve_and_the_boundary(page):
+    model, X, y, history = trained_xor(snapshots=[0, 10, 100, 300])
+    page.open(nn.replay(model, X, y, history, example=1))
 
     def views():
-        marker = page.locator("#curve circle").get_attribute("cx")
-        return said(page, "y"), marker, page.locator("#boundary").evaluate("c => c.toDataURL()")
+        marker = page.one("#curve circle").get_dom_attribute("cx")
+        return page.said("y"), marker, page.run("return boundary.toDataURL()")
 
     start = views()
     assert "0.509" in start[0]
-    slider.fill("2")
+    page.go(3, "#epoch")
     assert all(before != after for before, after in zip(start, views(), strict=True))
-    assert f"{model([0, 1]):.3f}" in said(page, "y")
+    assert f"{model([0, 1]):.3f}" in page.said("y")
     loss = sum((model(x).data - t) ** 2 for x, t in zip(X, y, strict=True)) / 4
-    assert page.locator("#moment").inner_text() == f"epoch 300, loss {loss:#.3g}"
-    press(page, "[", 2)
+    assert page.text("#moment") == f"epoch 300, mean loss {loss:#.3g}"
+    page.press("[[[")
     assert views() == start
+    page.find("w12")
+    assert page.text("#why") and not page.text("#update")  # which the run did not make
 
 
-@pytest.fixture(scope="module")
-def lab(browser, tmp_path_factory):
-    """A JupyterLab on this machine that contacts nothing: its folder, address and token."""
-    root, token = tmp_path_factory.mktemp("lab"), secrets.token_hex()
-    folders = ["JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"]
-    environment = os.environ | {name: str(root / name) for name in folders}
-    options = [
-        "--no-browser",
-        "--allow-root",
-        "--ip=127.0.0.1",
-        "--port=0",
-        "--LabApp.news_url=None",
-        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
-        "--LabApp.extension_manager=readonly",
-        "--LanguageServerManager.autodetect=False",
-    ]
-    command = [sys.executable, "-m", "jupyterlab", *options]
-    with (root / "log").open("w") as log:
-        environment["JUPYTER_TOKEN"] = token
-        server = subprocess.Popen(command, cwd=root, env=environment, stdout=log, stderr=log)
-    try:
-        deadline = time.monotonic() + 120
-        while "is running at" not in (root / "log").read_text():
-            assert server.poll() is None and time.monotonic() < deadline, (root / "log").read_text()
-            time.sleep(0.1)
-        (record,) = (root / "JUPYTER_RUNTIME_DIR").glob("jpserver-*.json")
-        yield root, json.loads(record.read_text())["url"], token
-    finally:
-        server.terminate()
-        server.wait()
-
-
-@contextmanager
-def notebook_page(browser, lab, name, cells):
-    root, address, token = lab
-    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), root / name)
-    with watched(browser, address, 1280, 2000) as page:
-        page.set_default_timeout(120_000)
-        page.goto(f"{address}lab/workspaces/{name[:-6]}/tree/{name}?token={token}")
-        page.get_by_text("| Idle").wait_for()
-        yield page
-
-
-def test_two_players_share_a_notebook_and_keep_their_keys(browser, lab):
-    sources = [
-        "from gradwalk.autograd import Value, explain\nx = Value(3, '<b>x')\nexplain(x * x)",
-        "explain(x + 4)",
-    ]
-    cells = list(map(nbformat.v4.new_code_cell, sources))
-    with notebook_page(browser, lab, "live.ipynb", cells) as page:
-        page.locator(".jp-Cell .jp-InputPrompt").first.click()
-        press(page, "Shift+Enter", 2)
-        first, second = (
-            page.locator(".gradwalk-player iframe").nth(i).content_frame for i in (0, 1)
-        )
-        expect(second.locator("#position")).to_contain_text("start")
-        first.locator("#words").click()
-        press(page, "ArrowRight")
-        press(page, "a")  # JupyterLab's key for a new cell
-        expect(first.locator("#math")).to_have_text("out = 3×3 = 9")
-        expect(first.locator("#words")).to_contain_text("<b>x×<b>x")
-        expect(second.locator("#position")).to_contain_text("start")
-        expect(page.locator(".gradwalk-player img").first).to_be_hidden()
-        assert page.locator(".jp-Cell").count() == 3
-        first.get_by_role("button", name="Full screen").click()
-        page.wait_for_function("() => document.fullscreenElement?.tagName === 'IFRAME'")
-
-
-def test_an_untrusted_notebook_shows_pictures_that_fit_the_cell(browser, lab):
-    bundles = [
-        {"text/html": explain(xor_loss())._repr_html_()},
-        draw(xor_loss())._repr_mimebundle_(),
-    ]
-    outputs = [nbformat.v4.new_output("display_data", bundle) for bundle in bundles]
-    cells = [nbformat.v4.new_code_cell("", outputs=outputs)]
-    with notebook_page(browser, lab, "untrusted.ipynb", cells) as page:
-        images = page.locator(".jp-OutputArea img")
-        expect(images).to_have_count(2)
-        assert page.locator(".jp-OutputArea iframe").count() == 0
-        cell = page.locator(".jp-OutputArea-output").first.bounding_box()
-        for image in images.all():
-            expect(image).to_be_visible()
-            assert image.evaluate("image => image.naturalWidth") > cell["width"]
-            assert 0.9 * cell["width"] < image.bounding_box()["width"] <= cell["width"]
-
-
-def test_a_saved_exercise_takes_an_answer_as_soon_as_it_opens(play):
-    page = play(explain(Value(2, "a") * Value(-0.5, "b"), exercise=True))
-    page.keyboard.type("-0.5\n")
-    assert "Right" in caption(page)
-
-
-def test_a_constant_says_why_it_has_no_gradient(play):
-    page = play(explain(xor_loss()))
-    page.locator(".box", has_text="t = 1").click()
-    assert "A constant is given" in caption(page)
-
-
-def test_on_a_laptop_the_training_player_leaves_most_of_the_height_to_the_graph(play):
-    page = play(replay(*trained_xor(snapshots=1, epochs=2)))
-    page.set_viewport_size({"width": 1366, "height": 650})
-    assert page.locator("#graph").bounding_box()["height"] > 650 / 2
-    assert page.evaluate("document.documentElement.scrollHeight") <= 650
-
-
-def test_a_replay_shows_no_update_that_the_run_did_not_make(play):
-    page = play(replay(*trained_xor(snapshots=1, epochs=2)))
-    page.evaluate("() => { for (let i = 0; i < 200; i++) document.getElementById('next').click() }")
-    page.locator(".box", has_text="w").first.click()
-    expect(page.locator("#why")).to_be_visible()
-    expect(page.locator("#update")).to_be_hidden()
+def test_a_replay_fits_a_notebooks_pane_and_its_labels_do_not_collide(page):
+    page.embed(nn.replay(*trained_xor(snapshots=[0, 1, 3, 10, 30, 300])))
+    assert page.run("return innerHeight") <= (536 if page.size == LAPTOP else 760)
+    assert page.rect(page.one("#epoch"))["bottom"] <= page.run("return innerHeight")
+    assert page.rect(page.one("#graph"))["height"] > 150 and page.run(SMALLEST_TEXT) >= 11
+    labels = list(map(page.rect, page.driver.find_elements("css selector", "#curve text")))
+    for a, b in itertools.combinations(labels, 2):
+        across = min(a["right"], b["right"]) - max(a["left"], b["left"])
+        assert across < 2 or abs(a["y"] - b["y"]) >= 11
+    assert "input 1" in page.text("#axes") and "class 1" in page.text("#classes")

@@ -1,96 +1,113 @@
-// Zoom and pan. Until the viewer takes over, the camera shows the whole graph if it can be read
-// that way, and otherwise follows the current step.
+// Zoom and pan. The camera shows the whole graph if it can be read that way, and otherwise follows
+// the steps. Once the viewer has zoomed, it keeps their zoom, and moves only to keep a step in view.
 
-const [SMALLEST_READABLE, COMFORTABLE, LARGEST_FIT] = [9 / 14, 13 / 14, 1.8];
-const camera = { x: 0, y: 0, scale: 1, mode: "auto", subject: [] };
+import { $, clamp } from "./dom.js";
+import { centreOf, graph, pull, settle, sizeOf } from "./graph.js";
+
+// Scales, for text that is 14 px at a scale of 1. Under a finger, a box of two lines is 44 px tall.
+const [READABLE, COMFORTABLE, FOR_A_FINGER, LARGEST_FIT] = [11.2 / 14, 1, 1.17, 1.8];
+const EDGE = 10; // pixels kept clear around what is in view
+const AXES = [0, 1];
+
+export const camera = { at: [0, 0], scale: 1, mode: "auto", subject: [] };
 
 function viewport() {
   const { width, height } = $("graph").getBoundingClientRect();
-  const [wide, tall] = data.size;
+  return [width, height];
+}
+
+const scaleToFit = (size) => Math.max(1e-4, Math.min(...viewport().map((x, axis) => (x - 2 * EDGE) / size[axis])));
+
+// The lowest and the highest coordinate of some boxes, along each axis.
+const extentOf = (boxes) => AXES.map((axis) => [-1, 1].map((side) =>
+  side * Math.max(...boxes.map((box) => side * centreOf(box)[axis] + sizeOf(box)[axis] / 2))));
+
+// What the camera may roam over: the graph, and the room that an open box has taken.
+function bounds() {
+  const [open] = graph.sizes.keys();
+  return graph.layout.size.map((length, axis) => {
+    const extra = open === undefined ? 0 : (sizeOf(open)[axis] - graph.layout.boxes[open].size[axis]) / 2;
+    return [-extra, length + extra];
+  });
+}
+
+const lengths = (extent) => extent.map(([low, high]) => high - low);
+const middles = (extent) => extent.map(([low, high]) => (low + high) / 2);
+const halfView = () => viewport().map((pixels) => (pixels / 2 - EDGE) / camera.scale);
+
+function showAll() {
   const em = parseFloat(getComputedStyle(document.body).fontSize);
-  const fit = Math.min((width - 12) / wide, (height - 24) / tall, (LARGEST_FIT * em) / 14);
-  return { width, height, fit: Math.max(fit, 1e-4) };
+  camera.scale = Math.min(scaleToFit(lengths(bounds())), graph.sizes.size ? 1 : (LARGEST_FIT * em) / 14);
+  camera.at = middles(bounds());
 }
 
-function aim() {
-  const { width, height, fit } = viewport();
-  const follows = camera.mode === "auto" && fit < SMALLEST_READABLE && camera.subject.length;
-  if (follows) {
-    // The last box is the one that the step changes. The first joins it if both fit.
-    const [first, last] = [camera.subject[0], camera.subject.at(-1)].map((i) => data.boxes[i].at);
-    [camera.x, camera.y] = [width, height].map((pixels, axis) => {
-      const [half, whole] = [(pixels - 24) / COMFORTABLE / 2, data.size[axis]];
-      const bothFit = Math.abs(first[axis] - last[axis]) < 2 * half - 120;
-      const wanted = bothFit ? (first[axis] + last[axis]) / 2 : last[axis];
-      return whole < 2 * half ? whole / 2 : Math.min(Math.max(wanted, half), whole - half);
-    });
-    camera.scale = COMFORTABLE;
-  } else if (camera.mode !== "manual") {
-    Object.assign(camera, { x: data.size[0] / 2, y: data.size[1] / 2, scale: fit });
+function showSubject() {
+  const usual = matchMedia("(pointer: coarse), (max-width: 600px)").matches ? FOR_A_FINGER : COMFORTABLE;
+  const fit = scaleToFit(lengths(extentOf(camera.subject)));
+  camera.scale = fit >= READABLE ? Math.min(fit, graph.sizes.size ? 1 : usual) : READABLE;
+  if (fit < READABLE && camera.subject.length > 1) pullTogether();
+  const [wanted, half] = [middles(extentOf(camera.subject)), halfView()];
+  camera.at = bounds().map(([low, high], axis) =>
+    high - low < 2 * half[axis] ? (low + high) / 2 : clamp(wanted[axis], low + half[axis], high - half[axis]));
+}
+
+// The two ends of a step are too far apart to read both, so the far one comes nearer.
+function pullTogether() {
+  const [[stays, comes], half] = [camera.subject, halfView()];
+  pull(comes, lengths(extentOf(camera.subject)).map((length, axis) =>
+    Math.sign(centreOf(stays)[axis] - centreOf(comes)[axis]) * Math.max(0, length - 2 * half[axis])));
+}
+
+function keepInView(boxes) {
+  const half = halfView();
+  camera.at = extentOf(boxes).map(([low, high], axis) =>
+    high - low > 2 * half[axis] ? centreOf(boxes.at(-1))[axis] : clamp(camera.at[axis], high - half[axis], low + half[axis]));
+}
+
+function applyCamera() {
+  const corner = viewport().map((pixels, axis) => pixels / 2 - camera.at[axis] * camera.scale);
+  $("world").setAttribute("transform", `translate(${corner}) scale(${camera.scale})`);
+  for (const [box, size] of graph.sizes) {
+    const [x, y] = corner.map((start, axis) => start + (centreOf(box)[axis] - size[axis] / 2) * camera.scale);
+    $("opened").style.transform = `translate(${x}px, ${y}px) scale(${camera.scale})`;
   }
-  const corner = [width / 2 - camera.x * camera.scale, height / 2 - camera.y * camera.scale];
-  world.setAttribute("transform", `translate(${corner}) scale(${camera.scale})`);
 }
 
-function follow(subject) {
+export function aim() {
+  if (!graph.sizes.size) settle();
+  if (camera.mode !== "manual") showAll();
+  if (camera.mode === "auto" && camera.scale < READABLE) showSubject();
+  applyCamera();
+}
+
+// `subject` is one box, or the two ends of a step.
+export function follow(subject) {
+  const isNew = String(subject) !== String(camera.subject);
   camera.subject = subject;
+  if (isNew && camera.mode === "whole") camera.mode = "auto";
+  if (isNew && camera.mode === "manual") keepInView(subject);
   aim();
 }
 
-// Brings a box into view even where the viewer has zoomed in elsewhere.
-function bringIntoView(index) {
-  const { width, height } = viewport();
-  const [x, y] = data.boxes[index].at;
-  const isHidden = (offset, pixels) => Math.abs(offset) * camera.scale > pixels / 2 - 20;
-  if (isHidden(x - camera.x, width) || isHidden(y - camera.y, height)) Object.assign(camera, { x, y });
-  follow([index]);
+export function setCameraMode(mode) {
+  camera.mode = mode;
+  aim();
 }
 
-function pan(right, down) {
+// Stops following the steps, unless the whole graph is in view anyway.
+export function holdCamera() {
+  if (camera.scale > scaleToFit(graph.layout.size)) camera.mode = "manual";
+}
+
+export function pan(right, down) {
   camera.mode = "manual";
-  camera.x -= right / camera.scale;
-  camera.y -= down / camera.scale;
-  aim();
+  camera.at = [right, down].map((pixels, axis) => camera.at[axis] - pixels / camera.scale);
+  applyCamera();
 }
 
 // `right` and `down` are the point that stays still, in pixels from the centre.
-function zoom(factor, right = 0, down = 0) {
+export function zoom(factor, right = 0, down = 0) {
   pan(-right, -down);
-  camera.scale = Math.min(Math.max(camera.scale * factor, viewport().fit / 2), 8);
+  camera.scale = clamp(camera.scale * factor, Math.min(scaleToFit(graph.layout.size) / 2, READABLE), 8);
   pan(right, down);
 }
-
-$("in").onclick = () => zoom(1.3);
-$("out").onclick = () => zoom(1 / 1.3);
-$("fit").onclick = () => {
-  Object.assign(camera, { mode: "auto", subject: [] });
-  aim();
-};
-$("full").hidden = !document.fullscreenEnabled;
-$("full").onclick = () => {
-  if (document.fullscreenElement) document.exitFullscreen();
-  else if (document.fullscreenEnabled) document.documentElement.requestFullscreen();
-};
-
-// In a notebook the plain wheel scrolls the notebook. A pinch arrives as Ctrl and the wheel.
-$("graph").addEventListener("wheel", (event) => {
-  if (!(event.ctrlKey || event.metaKey || document.fullscreenElement || window === top)) return;
-  event.preventDefault();
-  const { x, y, width, height } = $("graph").getBoundingClientRect();
-  const factor = Math.exp(-Math.max(-40, Math.min(event.deltaY, 40)) / 200);
-  zoom(factor, event.clientX - x - width / 2, event.clientY - y - height / 2);
-}, { passive: false });
-
-let drag = null;
-$("graph").onpointerdown = (event) => {
-  drag = { x: event.clientX, y: event.clientY, moved: false };
-};
-$("graph").onpointermove = (event) => {
-  if (!drag || !event.buttons || !event.isPrimary) return;
-  const [right, down] = [event.clientX - drag.x, event.clientY - drag.y];
-  if (!drag.moved && Math.hypot(right, down) < 4) return;
-  $("graph").setPointerCapture(event.pointerId);
-  drag = { x: event.clientX, y: event.clientY, moved: true };
-  pan(right, down);
-};
-new ResizeObserver(aim).observe($("graph"));

@@ -1,104 +1,170 @@
 // The graph, drawn where Python placed it, showing only what is known at the current step.
 
+import { $, add, clamp, emptied } from "./dom.js";
+import { visibleCell } from "./known.js";
+import { say } from "./words.js";
+
 const LINE_HEIGHT = 16;
-const GRAD_ROLES = ["positive", "negative", "zero", "size"];
-const world = add($("graph"), "g");
 
-for (const { title, corners: [left, bottom, right, top] } of data.frames) {
-  const frame = add(world, "g", { class: "frame" });
-  add(frame, "rect", { x: left, y: top, width: right - left, height: bottom - top, rx: 10 });
-  add(frame, "text", { x: right - 8, y: top + 17 }, title);
+// `shifts` are how far some boxes stand from their places, and `sizes` how large an open one is.
+export const graph = { layout: null, boxes: [], arrows: [], outlines: [], shifts: new Map(), sizes: new Map() };
+
+export function buildGraph(layout) {
+  const world = emptied("world");
+  Object.assign(graph, { layout, shifts: new Map(), sizes: new Map() });
+  graph.outlines = layout.frames.map(({ title, corners: [left, bottom, right, top] }) => {
+    const frame = add(world, "g", { class: "frame" });
+    add(frame, "rect", { x: left, y: top, width: right - left, height: bottom - top, rx: 10 });
+    add(frame, "text", { x: right - 8, y: top + 17 }, title);
+    return frame;
+  });
+  const wires = add(world, "g", { "aria-hidden": true });
+  graph.arrows = layout.arrows.map(({ tip, label, pale }) => {
+    const arrow = add(wires, "g", { class: pale ? "arrow pale" : "arrow" });
+    for (const tag of ["path", tip && "polygon", label && "text"]) if (tag) add(arrow, tag);
+    return arrow;
+  });
+  graph.boxes = layout.boxes.map(({ kind, size: [width, height] }, index) => {
+    // The outline is the button, and its label says the text in words. The graph is one stop for Tab.
+    const [box, shape] = [add(world, "g", { class: "box" }), { x: -width / 2, y: -height / 2, width, height, rx: 9 }];
+    add(box, "rect", { ...shape, style: `fill: var(--fill-${kind})`, role: "button", tabindex: index ? -1 : 0 });
+    add(box, "g", { "aria-hidden": true });
+    return box;
+  });
+  add(world, "g", { id: "above" });
+  graph.boxes.forEach((_, index) => placeBox(index));
+  graph.arrows.forEach((_, index) => placeArrow(index));
 }
 
-const arrows = data.arrows.map(({ route, tip, label, pale }) => {
-  const arrow = add(world, "g", { class: pale ? "arrow pale" : "arrow", "aria-hidden": true });
-  add(arrow, "path", { d: `M${route.slice(0, 2)}C${route.slice(2)}` });
+const shiftOf = (box) => graph.shifts.get(box) ?? [0, 0];
+export const centreOf = (box) => graph.layout.boxes[box].at.map((x, axis) => x + shiftOf(box)[axis]);
+export const sizeOf = (box) => graph.sizes.get(box) ?? graph.layout.boxes[box].size;
+
+function placeBox(index) {
+  graph.boxes[index].setAttribute("transform", `translate(${centreOf(index)})`);
+}
+
+// How far the point at which an arrow meets a box has moved.
+function shiftAt(box, point) {
+  const { at, size } = graph.layout.boxes[box];
+  return point.map((x, axis) => shiftOf(box)[axis] + (x - at[axis]) * (sizeOf(box)[axis] / size[axis] - 1));
+}
+
+// Each end of an arrow moves with its box, and the points between them in proportion.
+function placeArrow(index) {
+  const [{ route, tip, label, ends }, arrow] = [graph.layout.arrows[index], graph.arrows[index]];
+  const [first, last] = [route.slice(0, 2), tip ?? route.slice(-2)];
+  const [from, to] = [shiftAt(ends[0], first), shiftAt(ends[1], last)];
+  const away = (point, end) => Math.hypot(point[0] - end[0], point[1] - end[1]);
+  const moved = (point) => {
+    const share = away(point, first) / (away(point, first) + away(point, last) || 1);
+    return point.map((x, axis) => x + from[axis] + share * (to[axis] - from[axis]));
+  };
+  const points = Array.from({ length: route.length / 2 }, (_, i) => moved(route.slice(2 * i, 2 * i + 2)));
+  arrow.firstChild.setAttribute("d", `M${points[0]}C${points.slice(1)}`);
   if (tip) {
-    const [x, y] = route.slice(-2);
-    const [dx, dy] = [0.5 * (tip[0] - x), 0.5 * (tip[1] - y)];
-    add(arrow, "polygon", { points: [...tip, x - dy, y + dx, x + dy, y - dx] });
+    const [[x, y], end] = [route.slice(-2).map((x, axis) => x + to[axis]), moved(tip)];
+    const [dx, dy] = [0.5 * (end[0] - x), 0.5 * (end[1] - y)];
+    arrow.children[1].setAttribute("points", [...end, x - dy, y + dx, x + dy, y - dx]);
   }
-  if (label) add(arrow, "text", { x: label[0], y: label[1] + 5 });
-  return arrow;
-});
-
-const boxes = data.boxes.map(({ kind, at, size: [width, height] }, index) => {
-  const box = add(world, "g", { class: "box", role: "button", transform: `translate(${at})` });
-  // The graph is one stop for Tab, however many boxes it has.
-  box.setAttribute("tabindex", index ? -1 : 0);
-  const style = `fill: var(--fill-${kind})`;
-  add(box, "rect", { x: -width / 2, y: -height / 2, width, height, rx: 9, style });
-  add(box, "g");
-  return box;
-});
-
-// What the first `count` steps reveal.
-function knownAfter(steps, count) {
-  const known = { computed: new Set(), done: new Set(), slopes: new Set(), partial: new Map() };
-  for (const step of steps.slice(0, count)) {
-    for (const box of step.computed ?? []) known.computed.add(box);
-    for (const [box, ...soFar] of step.partial ?? []) known.partial.set(box, soFar);
-    for (const box of step.done ?? []) known.done.add(box);
-    if (step.phase === "backward") for (const arrow of step.arrows ?? []) known.slopes.add(arrow);
-  }
-  return known;
+  if (label) arrow.lastChild.setAttribute("transform", `translate(${moved([label[0], label[1] + 5])})`);
 }
 
-function visibleCell([role, text, blank], index, known, hideTotals) {
-  if (role === "data" && !known.computed.has(index)) return ["unknown", blank];
-  if (!GRAD_ROLES.includes(role) || known.done.has(index)) return [role, text];
-  if (!known.partial.has(index)) return ["unknown", ""];
-  const [sign, total] = known.partial.get(index);
-  return hideTotals ? ["unknown", "∇ …"] : [`${sign} partial`, total];
+function rearrange(shifts, sizes) {
+  const changed = new Set([graph.shifts, graph.sizes, shifts, sizes].flatMap((map) => [...map.keys()]));
+  Object.assign(graph, { shifts, sizes });
+  if (!changed.size) return;
+  changed.forEach(placeBox);
+  graph.layout.arrows.forEach(({ ends }, index) => ends.some((end) => changed.has(end)) && placeArrow(index));
+  graph.outlines.forEach((outline, index) => {
+    const shift = sizes.size ? shiftOf(graph.layout.frames[index].boxes[0]) : [0, 0];
+    outline.setAttribute("transform", `translate(${shift})`);
+  });
+}
+
+// Puts every box back in its place.
+export function settle() {
+  rearrange(new Map(), new Map());
+  $("world").classList.remove("pulling");
+  emptied("above");
+}
+
+// Brings one box nearer, with its arrows, and paints it over whatever stands there.
+export function pull(box, shift) {
+  rearrange(new Map([[box, shift]]), new Map());
+  $("world").classList.add("pulling");
+  const copy = graph.boxes[box].cloneNode(true);
+  for (const name of ["role", "tabindex", "aria-label"]) copy.firstChild.removeAttribute(name);
+  copy.setAttribute("aria-hidden", true);
+  copy.setAttribute("class", "pulled");
+  emptied("above").append(copy);
+}
+
+// Gives one box a new size, and moves the others aside.
+export function makeRoom(box, size) {
+  const { at, size: before } = graph.layout.boxes[box];
+  const aside = (x, axis) => (clamp((2 * (x - at[axis])) / before[axis], -1, 1) * (size[axis] - before[axis])) / 2;
+  rearrange(new Map(graph.layout.boxes.map((other, i) => [i, other.at.map(aside)])), new Map([[box, size]]));
+}
+
+export function spoken(text) {
+  const [, length, number] = /^(‖)?∇‖? (.*)/.exec(text) ?? [];
+  return number ? say(length ? "spoken.length" : "spoken.gradient", { number }) : text;
 }
 
 function fillBox(index, rows, badge) {
-  const [width, height] = data.boxes[index].size;
-  const spoken = [...rows.flat().map(([, text]) => text), badge && `contributions: ${badge}`];
-  const label = spoken.filter(Boolean).join(", ").replaceAll("∇", "gradient");
-  const box = boxes[index];
-  if (box.getAttribute("aria-label") === label) return;
-  box.setAttribute("aria-label", label);
+  const [box, [width, height]] = [graph.boxes[index], graph.layout.boxes[index].size];
+  const parts = [...rows.flat().map(([, text]) => spoken(text)), badge && say("spoken.contributions", { badge })];
+  const label = parts.filter(Boolean).join(", ");
+  if (box.firstChild.getAttribute("aria-label") === label) return;
+  box.firstChild.setAttribute("aria-label", label);
   const content = box.lastChild;
   content.replaceChildren();
   rows.forEach((row, i) => {
     const line = add(content, "text", { y: (i - (rows.length - 1) / 2) * LINE_HEIGHT + 5 });
-    row.forEach(([role, text], j) => add(line, "tspan", { class: role, dx: j && 8 }, text));
+    row.forEach(([role, text], j) => add(line, "tspan", { class: role }, j ? `  ${text}` : text));
+    // Only a live number can outgrow its box. Measuring is slow, so short lines are passed over.
+    if (7 * line.textContent.length > width && line.getComputedTextLength() > width - 4) {
+      line.setAttribute("textLength", width - 4);
+      line.setAttribute("lengthAdjust", "spacingAndGlyphs");
+    }
   });
   if (badge) {
     // To the left, where no slope is shown yet, or on top at the edge of the picture.
-    const half = 3.2 * badge.length + 4;
+    const half = 3.6 * badge.length + 4;
     const left = 3 - width / 2 - half;
-    const place = data.boxes[index].at[0] + left > half ? [left, 8 - height / 2] : [0, -height / 2 - 5];
+    const place = graph.layout.boxes[index].at[0] + left > half ? [left, 8 - height / 2] : [0, -height / 2 - 6];
     const group = add(content, "g", { class: "badge", transform: `translate(${place})` });
-    add(group, "rect", { x: -half, y: -8, width: 2 * half, height: 16, rx: 8 });
-    add(group, "text", { y: 4 }, badge);
+    add(group, "rect", { x: -half, y: -9, width: 2 * half, height: 18, rx: 9 });
+    add(group, "text", { y: 5 }, badge);
   }
 }
 
-function drawGraph(frame, known, lit, hideTotals) {
+export function drawGraph(frame, known, lit, hideTotals) {
   const [litBoxes, litArrows, dead] = [lit.boxes, lit.arrows, frame.dead].map((x) => new Set(x));
   frame.boxes.forEach((rows, index) => {
     const cells = rows.map((row) => row.map((cell) => visibleCell(cell, index, known, hideTotals)));
     fillBox(index, cells, known.done.has(index) ? "" : known.partial.get(index)?.[2]);
-    const isGiven = ["parameter", "constant"].includes(data.boxes[index].kind);
-    boxes[index].classList.toggle("waiting", !isGiven && !known.computed.has(index));
-    boxes[index].classList.toggle("on", litBoxes.has(index));
-    boxes[index].classList.toggle("chosen", lit.chosen === index);
+    const isGiven = ["parameter", "constant"].includes(graph.layout.boxes[index].kind);
+    const { classList } = graph.boxes[index];
+    classList.toggle("waiting", !isGiven && !known.computed.has(index));
+    classList.toggle("on", litBoxes.has(index));
+    classList.toggle("chosen", lit.chosen === index);
   });
-  arrows.forEach((arrow, index) => {
+  graph.arrows.forEach((arrow, index) => {
     const isKnown = known.slopes.has(index);
     arrow.classList.toggle("on", litArrows.has(index));
     arrow.classList.toggle("dead", isKnown && dead.has(index));
-    if (data.arrows[index].label) arrow.lastChild.textContent = isKnown ? frame.slopes[index] : "";
+    const slope = isKnown ? frame.slopes[index] : "";
+    if (graph.layout.arrows[index].label && arrow.lastChild.textContent !== slope) arrow.lastChild.textContent = slope;
   });
-  world.classList.toggle("asking", lit.chosen !== undefined);
+  $("world").classList.toggle("asking", lit.chosen !== undefined);
 }
 
 // The boxes and arrows on the way from one box to the root. Arrows come in forward order.
-function pathsFrom(chosen) {
+export function pathsFrom(chosen) {
   const lit = { chosen, boxes: new Set([chosen]), arrows: [] };
-  data.arrows.forEach(({ ends: [tail, head] }, index) => {
+  graph.layout.arrows.forEach(({ ends: [tail, head] }, index) => {
     if (lit.boxes.has(tail)) {
       lit.boxes.add(head);
       lit.arrows.push(index);
@@ -107,15 +173,32 @@ function pathsFrom(chosen) {
   return lit;
 }
 
-function focusBox(index) {
-  boxes.forEach((box, i) => box.setAttribute("tabindex", i === index ? 0 : -1));
-  boxes[index].focus({ preventScroll: true });
+// The box that an element belongs to, or -1.
+export const boxOf = (element) => graph.boxes.indexOf(element.closest?.(".box"));
+
+export function focusBox(index) {
+  graph.boxes.forEach((box, i) => box.firstChild.setAttribute("tabindex", i === index ? 0 : -1));
+  graph.boxes[index].firstChild.focus({ preventScroll: true });
 }
 
-for (const kind of ["parameter", "constant"]) {
-  if (!data.boxes.some((box) => box.kind.replace("layer", "parameter") === kind)) continue;
-  add($("legend"), "span", { class: "key", style: `background: var(--fill-${kind})` }, kind);
+// The box nearest to a point, if one is within `reach`. A box that was pulled in is on top.
+export function boxNear(point, reach) {
+  const distances = graph.boxes.map((_, box) => {
+    const gaps = point.map((x, axis) => Math.max(0, Math.abs(x - centreOf(box)[axis]) - sizeOf(box)[axis] / 2));
+    return Math.hypot(...gaps) - (graph.shifts.has(box) ? 1e-6 : 0);
+  });
+  const nearest = Math.min(...distances);
+  return nearest <= reach ? distances.indexOf(nearest) : null;
 }
-add($("legend"), "span", {}, `∇ = ∂${data.root}/∂value:`);
-for (const sign of ["positive", "negative"]) add($("legend"), "span", { class: sign }, sign);
-for (const remark of data.remarks) add($("legend"), "span", {}, `· ${remark}`);
+
+export function drawLegend({ layout, root, meaning, remarks, training }) {
+  const legend = emptied("legend");
+  for (const kind of ["parameter", "constant"]) {
+    if (!layout.boxes.some((box) => box.kind.replace("layer", "parameter") === kind)) continue;
+    add(legend, "span", { class: "key", style: `background: var(--fill-${kind})` }, say(kind));
+  }
+  const signs = add(legend, "span", {}, meaning);
+  for (const sign of ["positive", "negative"]) add(signs, "span", { class: sign }, ` ${say(sign)}`);
+  for (const remark of [...remarks, say("rounded")]) add(legend, "span", {}, remark);
+  if (training) add(legend, "span", {}, say("one example", { root }));
+}

@@ -1,186 +1,197 @@
-// The state of the player, and the controls that change it.
+// The state of the player, and what changes it.
 
-const frames = [data.first];
-const lastStep = data.first.steps.length - 1;
-const state = { frame: 0, step: 0, chosen: null, member: 0, exercise: false, solved: new Set(), tries: 0 };
+import { follow, setCameraMode } from "./camera.js";
+import { showCaption, showWhy } from "./caption.js";
+import { $, clamp } from "./dom.js";
+import { judge, loadProgress, saveProgress } from "./exercise.js";
+import { buildGraph, drawGraph, drawLegend, focusBox, graph, pathsFrom } from "./graph.js";
+import { knownAfter } from "./known.js";
+import { closeBox, openBox } from "./opened.js";
+import { setSearch, showMatches } from "./search.js";
+import { drawTraining } from "./training.js";
+import { unpack } from "./unpack.js";
+import { say, useWords } from "./words.js";
 
-const steps = () => frames[state.frame].steps;
-const isOpen = (index) => state.exercise && Boolean(steps()[index].quiz) && !state.solved.has(index);
+export const state = {
+  frame: 0, step: 0, exercise: false, solved: new Set(), tries: 0,
+  chosen: null, member: null, // the box that the viewer has asked about, and the node in it
+  pinned: null, // a box to keep in view, in place of the step's
+  isStale: false, // whether the graph's numbers are newer than the steps'
+};
+export const film = { data: null, frames: [], catalogues: [], ready: null };
+
+const steps = () => film.frames[state.frame].steps;
+const questionId = (step) => `${state.frame}:${step}`;
+export const lastStep = () => steps().length - 1;
+export const isAsking = (step) => state.exercise && Boolean(steps()[step].quiz) && !state.solved.has(questionId(step));
 
 // The furthest step allowed: in an exercise, the first question that is still open.
-function furthest() {
-  const open = steps().findIndex((_, index) => isOpen(index));
-  return open < 0 ? lastStep : open;
-}
-
-function render() {
-  const [frame, step, asks] = [frames[state.frame], steps()[state.step], isOpen(state.step)];
-  const wasTyping = $("quiz").contains(document.activeElement);
-  if (state.chosen === null) {
-    drawGraph(frame, knownAfter(steps(), state.step + !asks), step, state.exercise);
-    showCaption(asks ? { words: step.quiz.ask, rule: step.quiz.rule } : step, asks);
-    follow(step.boxes ?? []);
-  } else {
-    drawGraph(frame, knownSoFar(), pathsFrom(state.chosen), state.exercise);
-    showWhy(state.chosen, frame.answers[state.chosen], state.member, (member) => choose(state.chosen, member));
-  }
-  if (wasTyping && !asks) $("next").focus();
-  const shown = state.chosen === null ? state.step : furthest();
-  $("step").value = shown;
-  $("position").textContent = `${steps()[shown].phase} · ${shown} of ${lastStep}`;
-  $("step").setAttribute("aria-valuetext", $("position").textContent);
-  $("back").setAttribute("aria-disabled", state.step === 0);
-  $("next").setAttribute("aria-disabled", state.step === furthest());
-  $("exercise").setAttribute("aria-pressed", state.exercise);
-  $("verdict").textContent = "";
+export function furthest() {
+  const open = steps().findIndex((_, step) => isAsking(step));
+  return open < 0 ? lastStep() : open;
 }
 
 // A question about a gradient is answered from the end of the pass, or of what has been solved.
-const knownSoFar = () => knownAfter(steps(), furthest() + !isOpen(furthest()));
+const knownSoFar = () => knownAfter(steps(), furthest() + !isAsking(furthest()));
 
-function go(step) {
+function unlocked() {
+  const [{ done }, isOver] = [knownSoFar(), furthest() === lastStep()];
+  return (box) => isOver || done.has(box) || film.data.layout.boxes[box].kind === "constant";
+}
+
+function renderControls() {
+  const [step, last] = [state.step, lastStep()];
+  Object.assign($("step"), { max: last, value: step });
+  $("position").textContent = say(`position.${steps()[step].phase}`, { step, last });
+  $("step").setAttribute("aria-valuetext", $("position").textContent);
+  $("back").setAttribute("aria-disabled", step === 0);
+  $("next").setAttribute("aria-disabled", step === furthest());
+  $("exercise").setAttribute("aria-pressed", state.exercise);
+  const questions = [...steps().keys()].filter((i) => steps()[i].quiz);
+  const solved = questions.filter((i) => !isAsking(i)).length;
+  $("progress").hidden = !state.exercise || !solved || state.chosen !== null;
+  $("solved").textContent = say("solved", { solved, count: questions.length });
+  $("verdict").className = "";
+  $("verdict").textContent = state.exercise && !questions.length && state.chosen === null ? film.data.unasked : "";
+}
+
+export function render() {
+  const [frame, step, asks] = [film.frames[state.frame], steps()[state.step], isAsking(state.step)];
+  const focused = document.activeElement;
+  renderControls();
+  if (state.chosen === null) {
+    closeBox();
+    drawGraph(frame, knownAfter(steps(), state.step + !asks), step, state.exercise || state.isStale);
+    if (!state.isStale) showCaption(asks ? step.quiz : step, asks);
+  } else {
+    const entry = film.catalogues[state.frame][state.chosen];
+    drawGraph(frame, knownSoFar(), pathsFrom(state.chosen), state.exercise);
+    // A replay shows one example's gradient, and a step along it is not what the run did.
+    showWhy(entry.nodes[state.member], !film.data.training && $("live").hidden);
+    if (entry.nodes.length > 1) openBox(state.chosen, entry, state.member, (member) => choose(state.chosen, member));
+    else closeBox();
+  }
+  $("player").classList.toggle("stale", state.isStale);
+  const subject = state.chosen ?? state.pinned;
+  follow(subject === null ? step.ends : [subject]);
+  if (focused?.closest("[hidden]")) $("next").focus();
+}
+
+export function go(step) {
   const before = state.step;
-  Object.assign(state, { step: Math.max(0, Math.min(step, furthest())), chosen: null });
+  Object.assign(state, { step: clamp(step, 0, furthest()), chosen: null, pinned: null });
   if (state.step !== before) [$("answer").value, state.tries] = ["", 0];
   render();
 }
 
-function choose(index, member = 0) {
-  stopSteps();
-  if (furthest() < lastStep && !knownSoFar().done.has(index)) {
-    $("verdict").textContent = "That box opens once you have worked out its gradient.";
-    return;
-  }
-  Object.assign(state, { chosen: index, member });
-  render();
-}
+const chosenName = () => film.catalogues[state.frame]?.[state.chosen]?.nodes[state.member]?.name;
 
-function move(step) {
-  stopSteps();
-  go(step);
-  if (isOpen(state.step) && document.activeElement !== $("step")) $("answer").focus();
-}
-
-function solve(verdict) {
-  state.solved.add(state.step);
-  render();
-  $("next").focus();
-  $("verdict").textContent = furthest() === lastStep ? `${verdict} That was the last one.` : verdict;
-}
-
-function setExercise(isOn) {
-  state.exercise = isOn;
-  state.solved.clear();
-  go(isOn ? furthest() : state.step);
-}
-
-function goToFrame(index) {
-  state.frame = Math.max(0, Math.min(index, frames.length - 1));
-  state.solved.clear();
+export function goToFrame(index) {
+  const name = chosenName();
+  state.frame = clamp(index, 0, film.frames.length - 1);
   state.step = Math.min(state.step, furthest());
   if (state.exercise) state.chosen = null;
+  if (state.chosen !== null) state.member = memberCalled(name);
+  if (film.data.training) drawTraining(film.data.training, film.frames, state.frame);
   render();
-  follow([]);
-  drawTraining(frames, state.frame);
 }
 
-const stopSteps = playback($("play"), 1600, () => state.step === lastStep && go(0), () => {
-  go(state.step + 1);
-  return state.step < furthest();
-});
-const stopTraining = playback($("train"), 250, () => state.frame === frames.length - 1 && goToFrame(0), () => {
-  goToFrame(state.frame + 1);
-  return state.frame < frames.length - 1;
-});
-
-function moveToFrame(index) {
-  stopTraining();
-  if (data.training) goToFrame(index);
+function memberCalled(name) {
+  const { nodes, face } = film.catalogues[state.frame][state.chosen];
+  const member = nodes.findIndex((node) => node.name === name);
+  return member < 0 ? face : member;
 }
 
-$("step").max = lastStep;
-$("step").oninput = () => move(Number($("step").value));
-$("epoch").oninput = () => moveToFrame(Number($("epoch").value));
-$("back").onclick = () => move(state.step - 1);
-$("next").onclick = () => move(state.step + 1);
-$("reveal").onclick = () => solve("Here is how it goes.");
-$("exercise").onclick = () => {
-  setExercise(!state.exercise);
-  move(state.step);
-};
-$("check").onclick = () => {
-  const found = fault(steps()[state.step].quiz, $("answer").value, ++state.tries);
-  if (found) $("verdict").textContent = found;
-  else solve("✓ Right.");
-};
-$("close").onclick = () => {
-  if (state.chosen !== null) focusBox(state.chosen);
-  go(state.step);
-};
-boxes.forEach((box, index) => {
-  box.onclick = () => (index === state.chosen ? go(state.step) : choose(index));
-});
-
-function moveFocus(by) {
-  const at = boxes.indexOf(document.activeElement);
-  const index = at < 0 ? (by > 0 ? 0 : boxes.length - 1) : (at + by + boxes.length) % boxes.length;
-  focusBox(index);
-  bringIntoView(index);
-}
-
-const KEYS = {
-  ArrowLeft: $("back").onclick,
-  ArrowRight: $("next").onclick,
-  ArrowUp: () => moveFocus(-1),
-  ArrowDown: () => moveFocus(1),
-  Home: () => move(0),
-  End: () => move(lastStep),
-  Escape: $("close").onclick,
-  " ": $("play").onclick,
-  "+": $("in").onclick,
-  "=": $("in").onclick,
-  "-": $("out").onclick,
-  0: $("fit").onclick,
-  f: $("full").onclick,
-  F: $("full").onclick,
-  "[": () => moveToFrame(state.frame - 1),
-  "]": () => moveToFrame(state.frame + 1),
-};
-const PANS = { ArrowLeft: [60, 0], ArrowRight: [-60, 0], ArrowUp: [0, 60], ArrowDown: [0, -60] };
-
-// What a key does, unless the control that has the focus needs it.
-function actionFor({ key, target, shiftKey }) {
-  const presses = key === "Enter" || key === " ";
-  if (target === $("answer") && key === "Enter") return $("check").onclick;
-  if (target.type === "text") {
-    const leaves = key === "Escape" || (!target.value && ["ArrowLeft", "ArrowRight"].includes(key));
-    return leaves && KEYS[key];
+export function choose(box, member) {
+  if (unlocked()(box)) {
+    Object.assign(state, { chosen: box, member: member ?? film.catalogues[state.frame][box].face });
+    render();
+  } else {
+    $("verdict").textContent = say("locked");
   }
-  if (presses && boxes.includes(target)) return target.onclick;
-  if (presses && target.tagName === "BUTTON") return null;
-  if (shiftKey && PANS[key]) return () => pan(...PANS[key]);
-  if (target.type === "range" && (PANS[key] || key === "Home" || key === "End")) return null;
-  return KEYS[key];
 }
 
-document.onkeydown = (event) => {
-  const action = !(event.ctrlKey || event.metaKey || event.altKey) && actionFor(event);
-  if (!action) return;
-  event.preventDefault();
-  action();
-};
+export function leaveBox() {
+  const box = state.chosen;
+  go(state.step);
+  if (box !== null) focusBox(box);
+}
 
-setExercise(data.exercise);
-// In a notebook this would take the cursor away from the cell being edited.
-if (window === top && isOpen(state.step)) $("answer").focus();
-if (data.training) {
-  $("training").hidden = false;
-  $("boundary").hidden = !data.training.plane;
-  state.step = lastStep;
-  goToFrame(0);
-  unpack(data.later).then((later) => {
-    frames.push(...later);
-    $("epoch").max = frames.length - 1;
-    new ResizeObserver(() => drawCurve(frames, frames[state.frame])).observe($("curve"));
+export function search() {
+  showMatches(film.catalogues[state.frame], unlocked(), (box, member) => {
+    setSearch(false);
+    choose(box, member);
+    if (state.chosen !== box) return;
+    focusBox(box);
+    if (!$("opened").hidden) $("members").querySelector("[aria-pressed=true]").focus({ preventScroll: true });
   });
+}
+
+export function solve(verdict) {
+  saveProgress(film.data.id, state.solved.add(questionId(state.step)));
+  render();
+  $("next").focus();
+  $("verdict").className = verdict;
+  $("verdict").textContent = furthest() === lastStep() ? `${say(verdict)} ${say("last")}` : say(verdict);
+}
+
+export function check() {
+  const { isTry, isRight, hint } = judge(steps()[state.step].quiz, $("answer").value, state.tries);
+  if (isRight) return solve("right");
+  if (isTry) state.tries++;
+  $("verdict").className = "hint";
+  $("verdict").textContent = hint;
+}
+
+export function setExercise(isOn) {
+  state.exercise = isOn;
+  go(isOn && steps().some((step) => step.quiz) ? furthest() : state.step);
+}
+
+export function restart() {
+  state.solved.clear();
+  saveProgress(film.data.id, state.solved);
+  [$("answer").value, state.tries] = ["", 0];
+  setExercise(true);
+}
+
+// Passes are unpacked in the order in which they came. `place` puts the viewer in the new one.
+function load(data, place) {
+  film.ready = Promise.all([unpack(data), film.ready?.catch(() => {})]).then(([unpacked]) => {
+    const [name, wasAtEnd] = [chosenName(), film.data && state.step === lastStep()];
+    if (data.id !== film.data?.id) state.solved = loadProgress(data.id);
+    Object.assign(film, { data, ...unpacked });
+    state.isStale = false;
+    useWords(data);
+    if (JSON.stringify(data.layout) !== JSON.stringify(graph.layout)) buildGraph(data.layout);
+    drawLegend(data);
+    $("training").hidden = !data.training;
+    place(name, wasAtEnd);
+  });
+  return film.ready;
+}
+
+// Shows a pass afresh.
+export const show = (data) => load(data, () => {
+  Object.assign(state, { frame: 0, chosen: null, pinned: null, exercise: false });
+  state.step = data.training || data.atEnd ? lastStep() : 0;
+  $("lr").value = data.lr ?? 0.1;
+  goToFrame(0);
+  setExercise(Boolean(data.exercise));
+  setCameraMode("auto");
+});
+
+// Swaps in other numbers, and keeps the step, the zoom and the chosen node.
+export const update = (data) => load(data, (name, wasAtEnd) => {
+  if (wasAtEnd) state.step = lastStep();
+  for (const key of ["chosen", "pinned"]) if (state[key] >= data.layout.boxes.length) state[key] = null;
+  if (state.chosen !== null) state.member = memberCalled(name);
+  goToFrame(0);
+});
+
+// The same for the graph's numbers alone.
+export function renumber(numbers) {
+  film.frames[0] = { ...film.frames[0], ...numbers };
+  state.isStale = true;
+  render();
 }

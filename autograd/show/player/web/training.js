@@ -1,60 +1,52 @@
 // Training over time: the loss curve and the decision boundary of the current frame.
 
+import { $, add, emptied } from "./dom.js";
+import { written } from "./numbers.js";
+import { say } from "./words.js";
+
 // Orange and blue first, then the other colours of the Okabe–Ito palette.
 const CLASS_COLOURS = [
   [213, 94, 0], [0, 114, 178], [0, 158, 115], [204, 121, 167], [230, 159, 0], [86, 180, 233], [90, 90, 90],
 ];
 const colourOf = (label) => CLASS_COLOURS[label % CLASS_COLOURS.length];
 
-// The graph has one example's gradient, and a step along it is not the update that the run made.
-if (data.training) $("update").style.display = "none";
-
-async function unpack(base64) {
-  const bytes = Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0));
-  const { readable, writable } = new DecompressionStream("gzip");
-  const writer = writable.getWriter();
-  writer.write(bytes);
-  writer.close();
-  const [frames, versions] = await new Response(readable).json();
-  for (const [key, items] of Object.entries(versions)) {
-    frames.forEach((frame, i) => (frame[key] = items.map((item) => item[i])));
-  }
-  return frames;
-}
-
 // The line is the loss that training met on its way, and the dot is the loss of this frame's weights.
-function drawCurve(frames, frame) {
-  const [svg, { curve, dots }] = [$("curve"), data.training];
-  const points = [...curve, ...dots.filter(Boolean)];
-  svg.replaceChildren();
+function drawCurve({ curve, dots }, frames, index) {
+  const [svg, points] = [emptied("curve"), [...curve, ...dots.filter(Boolean)]];
   if (!points.length) return;
   const { width, height } = svg.getBoundingClientRect();
   const em = parseFloat(getComputedStyle(svg).fontSize);
-  const [left, right, upper, lower] = [5.8 * em, width - em, 0.8 * em, height - 1.4 * em];
+  const [left, right, upper, lower] = [4 * em, width - 0.5 * em, 1.6 * em, height - 2.5 * em];
   const last = Math.max(1, frames.at(-1).epoch, ...points.map(([epoch]) => epoch));
   const losses = points.map(([, loss]) => loss);
   const [least, most] = [Math.min(0, ...losses), Math.max(...losses)];
   // Where snapshots crowd into the early epochs, a log scale spreads them out.
-  const isLog = last > 20 && frames[frames.length >> 1].epoch < last / 5;
+  const isLog = last > 20 && frames.length > 1 && frames[frames.length >> 1].epoch < last / 5;
   const along = (epoch) => (isLog ? Math.log1p(epoch) / Math.log1p(last) : epoch / last);
   const x = (epoch) => left + (right - left) * along(epoch);
   const y = (loss) => lower - (lower - upper) * ((loss - least) / (most - least || 1));
   const line = (part) => part.map(([epoch, loss], i) => `${i ? "L" : "M"}${x(epoch)},${y(loss)}`).join("");
-  const past = curve.filter(([epoch]) => epoch <= frame.epoch);
+  const past = curve.filter(([epoch]) => epoch <= frames[index].epoch);
   add(svg, "path", { d: `M${left},${upper}V${lower}H${right}` });
   add(svg, "path", { d: line(curve), "stroke-width": 2 });
   add(svg, "path", { d: line(past), class: "loss" });
-  const now = dots[frames.indexOf(frame)] ?? past.at(-1);
+  const now = dots[index] ?? past.at(-1);
   if (now) add(svg, "circle", { cx: x(now[0]), cy: y(now[1]), r: 0.4 * em });
   const label = (text, x, y, anchor) => add(svg, "text", { x, y, "text-anchor": anchor }, text);
-  label(most < 1e6 ? written(most, 3) : most.toExponential(2), left - 8, upper + 0.3 * em, "end");
-  label("loss", left - 8, (upper + lower) / 2 + 0.3 * em, "end");
-  label(written(least, 3), left - 8, lower, "end");
-  label(isLog ? "epoch (log scale)" : "epoch", left, height - 2, "start");
+  label(say("curve.loss"), left, em, "start");
+  label(written(most, 2), left - 6, y(Number(most.toPrecision(2))) + 0.3 * em, "end");
+  label(written(least, 2), left - 6, lower, "end");
+  label(say(isLog ? "curve.log" : "curve.epoch"), (left + right) / 2, height - 0.3 * em, "middle");
+  // A tick is left out if it would touch the one before it, or the last.
+  const ticks = lower + 1.1 * em;
+  let taken = label(0, left, ticks, "middle").getBBox();
+  const end = label(last, right, ticks, "end").getBBox();
   for (let epoch = 10; isLog && epoch < last; epoch *= 10) {
-    if (along(epoch) > 0.2 && along(epoch) < 0.9) label(epoch, x(epoch), height - 2, "middle");
+    const tick = label(epoch, x(epoch), ticks, "middle");
+    const room = tick.getBBox();
+    if (room.x < taken.x + taken.width + 4 || room.x + room.width + 4 > end.x) tick.remove();
+    else taken = room;
   }
-  label(last, right, height - 2, "end");
 }
 
 // A grid's score at a point, each from 0 to 1, between the four entries around it.
@@ -66,8 +58,8 @@ function scoreAt(grid, across, up) {
   return (row(i) + (row(i + side) - row(i)) * (v % 1)) / 999;
 }
 
-function drawBoundary(frame) {
-  const [plane, side, pen] = [data.training.plane, $("boundary").width, $("boundary").getContext("2d")];
+function drawBoundary(plane, frame) {
+  const [side, pen] = [$("boundary").width, $("boundary").getContext("2d")];
   const grids = frame.scores.map((changes) => {
     let score = 0;
     return changes.map((change) => (score += change));
@@ -105,11 +97,28 @@ function drawBoundary(frame) {
   pen.stroke();
 }
 
-function drawTraining(frames, index) {
+function drawKey(plane, frame) {
+  for (const [i, axis] of ["x", "y"].entries()) {
+    const [line, [low, high]] = [emptied(`${axis}-axis`), plane[axis]];
+    for (const text of [written(low, 2), say("input", { number: i + 1 }), written(high, 2)]) add(line, "span", {}, text);
+  }
+  const key = emptied("classes");
+  for (let number = 0; number < Math.max(2, frame.scores.length); number++) {
+    const style = `--colour: rgb(${colourOf(number)})`;
+    add(key, "span", { class: number % 2 ? "round" : "", style }, say("class", { number }));
+  }
+  add(key, "span", { class: "ring" }, say("shown"));
+}
+
+export function drawTraining(training, frames, index) {
   const frame = frames[index];
-  $("epoch").value = index;
+  Object.assign($("epoch"), { max: frames.length - 1, value: index });
   $("moment").textContent = frame.moment;
-  $("epoch").setAttribute("aria-valuetext", $("moment").textContent);
-  drawCurve(frames, frame);
-  if (data.training.plane) drawBoundary(frame);
+  $("epoch").setAttribute("aria-valuetext", frame.moment);
+  $("plane").hidden = !training.plane;
+  if (training.plane) {
+    drawBoundary(training.plane, frame);
+    drawKey(training.plane, frame);
+  }
+  drawCurve(training, frames, index);
 }

@@ -1,0 +1,200 @@
+"""`LiveGraph`: answers the player's requests, by running the user's code on other numbers."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+from gradwalk.autograd.core import EAGER, contained, is_real, using
+from gradwalk.autograd.engine import Value, as_value
+from gradwalk.autograd.show.cells import texts_of
+from gradwalk.autograd.show.explanation import explain
+from gradwalk.autograd.show.language import _, as_language, speaking
+from gradwalk.autograd.show.live.room import roomy
+from gradwalk.autograd.show.player import Json, Pass, geometry, page_data
+from gradwalk.autograd.show.text import derivative, number, printable
+
+Numbers = Mapping[str, float]  # by the key of each leaf
+
+_FEWEST_POINTS, _MOST_POINTS, _CURVE_SECONDS = 7, 81, 0.25
+_MOST_LAYOUTS = 16
+
+
+@dataclass(frozen=True)
+class Run:
+    """One run of the user's code. `starts` are the numbers that its leaves have by themselves."""
+
+    root: Any
+    leaves: Mapping[str, Value]
+    starts: Numbers
+    names: object = None
+    line_of: Callable[[Value], int | None] = lambda node: None  # the line of code that made it
+
+
+@dataclass(frozen=True)
+class _Look:
+    """The pass for some numbers. `copies` are its leaves, without any that a branch left out."""
+
+    numbers: Numbers
+    story: Pass
+    copies: dict[str, Value]
+    frozen: set[str]
+    lines: list[int | None]  # by box
+    seconds: float
+
+
+class LiveGraph:
+    """A graph whose leaves can be changed. It holds the `numbers` of those that have been.
+
+    `run(numbers)` is a context in which the user's code has run on those numbers. `channel` marks
+    the messages between this object and its page.
+    """
+
+    def __init__(
+        self,
+        run: Callable[[Numbers], AbstractContextManager[Run]],
+        channel: str,
+        level: str = "auto",
+        products: bool = False,
+        lang: str = "en",
+    ) -> None:
+        self.run, self.channel, self.lang = run, channel, as_language(lang)
+        self.level, self.products = level, products
+        self.numbers: dict[str, float] = {}
+        self._leaves: dict[str, Json] = {}
+        self._layouts: dict[int, Json] = {}
+        self._last: _Look | None = None
+        self._curve: tuple[object, list[float | None]] = None, []
+
+    @contained
+    def start(self) -> tuple[Json, Pass]:
+        """The page's data, and the pass in it. This raises whatever the user's code raises."""
+        with speaking(self.lang), using(EAGER):
+            look = self._look()
+            return self._data(look), look.story
+
+    @contained
+    def answer(self, request: Json) -> Json:
+        """What the page shows next.
+
+        A request may `set` a leaf, `reset` all, or take a step of descent at a `rate`. Its `leaf`
+        gets a curve. A `quick` one gets only the graph's numbers, if the page's `layout` fits.
+        """
+        if request.get("knock"):
+            return {}
+        with speaking(self.lang), using(EAGER):
+            reply: Json
+            try:
+                self._change(request)
+                look = self._look()
+                if request.get("quick") and request.get("layout") == self._layout(look.story):
+                    reply = {"patch": look.story.numbers()}
+                else:
+                    reply = {"data": self._data(look)}
+            except Exception as error:
+                look, reply = None, {"error": describe(error)}
+            if request.get("leaf") in self._leaves:
+                reply["curve"] = self._curve_along(request["leaf"], look)
+        if look and look.copies:
+            reply["steepest"] = max(look.copies, key=lambda key: abs(look.copies[key].grad))
+        has_moved = "rate" in request or "reset" in request  # in a way that the page cannot know
+        return reply | {"leaves": self._listed(), "numbers": self.numbers, "hasMoved": has_moved}
+
+    def _change(self, request: Json) -> None:
+        if request.get("reset"):
+            self.numbers = {}
+        self.numbers = self.numbers | {key: float(x) for key, x in request.get("set", {}).items()}
+        if "rate" in request:
+            look = self._look()
+            moving = ((key, x) for key, x in look.copies.items() if key not in look.frozen)
+            moved = {key: leaf.data - request["rate"] * leaf.grad for key, leaf in moving}
+            if not all(map(math.isfinite, moved.values())):
+                raise OverflowError(_("That step is not finite. Lower the rate, or reset."))
+            self.numbers = self.numbers | moved
+
+    def _look(self) -> _Look:
+        if self._last and self._last.numbers == self.numbers:
+            return self._last
+        began = time.perf_counter()
+        with self.run(self.numbers) as run:
+            seconds, root = time.perf_counter() - began, _as_root(run.root)
+            recording = explain(root, products=self.products, names=run.names).recording
+        story = Pass(recording, self.level)
+        story.texts = texts_of(story.scene)  # more digits, where a slope needs them, would not fit
+        copies = {
+            key: recording.copies[x] for key, x in run.leaves.items() if x in recording.copies
+        }
+        known, self._leaves = self._leaves, {}
+        for key, leaf in run.leaves.items():
+            name, box = known.get(key, {}).get("name") or printable(leaf.label), None
+            if key in copies:
+                name, home = copies[key].label, story.scene.box_of[copies[key]]
+                box = home.index if home.face is copies[key] else None
+            if key in copies or key in known:
+                self._leaves[key] = {"key": key, "name": name, "box": box, "start": run.starts[key]}
+        originals = recording.originals()
+        lines = [run.line_of(originals.get(x.face or x.nodes[-1], root)) for x in story.scene.boxes]
+        frozen = {key for key in copies if run.leaves[key].is_frozen}
+        self._last = _Look(self.numbers, story, copies, frozen, lines, seconds)
+        return self._last
+
+    def _listed(self) -> list[Json]:
+        numbers = self.numbers
+        return [x | {"number": numbers.get(key, x["start"])} for key, x in self._leaves.items()]
+
+    def _layout(self, story: Pass) -> int:
+        """The id of a layout for this pass, which is made only if its shape is new."""
+        texts = roomy(story.scene, story.texts)
+        frames = [box.cluster and box.cluster.title for box in story.scene.boxes]
+        shape = hash(repr((story.ends(), frames, texts))) % 2**53  # which JavaScript can hold
+        if shape not in self._layouts:
+            recent = list(self._layouts.items())[-_MOST_LAYOUTS:]
+            self._layouts = dict(recent) | {shape: geometry(story.scene, texts)}
+        return shape
+
+    def _data(self, look: _Look) -> Json:
+        shape = self._layout(look.story)
+        about = {"channel": self.channel, "layout": shape, "lines": look.lines}
+        return page_data([look.story], self._layouts[shape]) | {"live": about, "atEnd": True}
+
+    def _curve_along(self, key: str, look: _Look | None) -> Json:
+        """The root as one leaf moves and the others stay, and its tangent where there is one."""
+        start: float = self._leaves[key]["start"]
+        x, unit = self.numbers.get(key, start), max(1.0, abs(start))
+        unit *= 4 ** math.ceil(math.log(max(abs(x / unit - start / unit) / 2, 1), 4))
+        low, high = max(start - 2.4 * unit, -1e300), min(start + 2.4 * unit, 1e300)
+        others = {other: number for other, number in self.numbers.items() if other != key}
+        if self._curve[0] != (key, low, others):
+            affordable = int(_CURVE_SECONDS / (1e-6 + (self._last.seconds if self._last else 0)))
+            last = min(max(_FEWEST_POINTS, affordable), _MOST_POINTS) - 1
+            places = (low + (high - low) * i / last for i in range(last + 1))
+            self._curve = (key, low, others), [self._root_at(others | {key: at}) for at in places]
+        curve: Json = {"key": key, "range": [low, high], "heights": self._curve[1], "x": x}
+        if look and key in look.copies:
+            root, leaf = look.story.recording.root, look.copies[key]
+            curve["label"] = f"{derivative(root, leaf)} = {number(leaf.grad)}"
+            tangent = [root.data + leaf.grad * (end - x) for end in (low, high)]
+            if all(map(math.isfinite, tangent)):
+                curve |= {"y": root.data, "tangent": tangent}
+        return curve
+
+    def _root_at(self, numbers: Numbers) -> float | None:
+        try:
+            with self.run(numbers) as run:
+                height = _as_root(run.root).data
+        except Exception:  # outside the domain, where the curve has a gap
+            return None
+        return height if abs(height) < 1e300 else None
+
+
+def _as_root(result: object) -> Value:
+    """A branch of the user's code may well return a plain number."""
+    if not isinstance(result, Value) and not is_real(result):
+        raise TypeError(f"expected one Value, such as a loss, but got {result!r:.60}")
+    return as_value(result)  # type: ignore[arg-type]
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -1,0 +1,38 @@
+"""A layout with room for other numbers, so that boxes stay still while a leaf is dragged."""
+
+from gradwalk.autograd.core import OPS
+from gradwalk.autograd.show.cells import GRAD_ROLES, Cell, Texts
+from gradwalk.autograd.show.scene import Arrow, Box, Scene
+
+_WIDE = "−0.888"  # the margins take a little more, and the page narrows a number beyond that
+_SUMS = {OPS[name] for name in ("add", "sub", "neg", "total", "mean")}
+
+
+def roomy(scene: Scene, texts: Texts) -> Texts:
+    """The texts, with the same wide number in place of each that may change."""
+    boxes = [
+        [[_roomy_cell(cell, box) for cell in row] for row in rows]
+        for box, rows in zip(scene.boxes, texts.boxes, strict=True)
+    ]
+    slopes = zip(scene.arrows, texts.arrows, strict=True)
+    return Texts(boxes, [_WIDE if text and _varies(x) else text for x, text in slopes])
+
+
+def _roomy_cell(cell: Cell, box: Box) -> Cell:
+    is_leaf = cell.role == "name" and box.kind == "parameter"
+    if not (is_leaf or cell.role == "data" or cell.role in GRAD_ROLES):
+        return cell
+    return Cell("name", f"{cell.text.rpartition(' ')[0]} {_WIDE}8".lstrip())
+
+
+def _varies(arrow: Arrow) -> bool:
+    """Whether its slope can change. That of a sum cannot, nor that of a constant's factor."""
+    node, position = arrow.edges[0]
+    if arrow.head.kind != "value":
+        return True
+    if node.op in (OPS["mul"], OPS["dot"]):
+        pairs = len(node.inputs) // 2
+        return (
+            position < 2 * pairs and not node.inputs[(position + pairs) % (2 * pairs)].is_constant
+        )
+    return node.op not in _SUMS

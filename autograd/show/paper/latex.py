@@ -1,0 +1,114 @@
+"""A pass as equations in LaTeX."""
+
+from collections.abc import Iterator
+
+from gradwalk.autograd.engine import Value
+from gradwalk.autograd.show.chances import chances_line, rule
+from gradwalk.autograd.show.paper.tex import END, START, label, mathematics
+from gradwalk.autograd.show.paper.working import Use, uses_of
+from gradwalk.autograd.show.player import Digits
+from gradwalk.autograd.show.recording import Recording
+from gradwalk.autograd.show.text import by_name, factor, formula, is_bare, number
+
+_MOST_INPUTS = 5_000
+_DIGITS = 4
+_LINE_LENGTH = 72  # in characters as they are read, not as LaTeX spells them
+_DOCUMENT = r"""\documentclass{article}
+\usepackage{amsmath}
+\setlength{\oddsidemargin}{0pt}
+\setlength{\textwidth}{16cm}
+\begin{document}
+%s
+\end{document}
+"""
+
+
+def to_latex(recording: Recording, document: bool) -> str:
+    """The forward pass and the backward pass, with one equation for each node."""
+    count = sum(len(node.inputs) for node in recording.order)
+    if count > _MOST_INPUTS:
+        raise ValueError(
+            f"this pass has {count:,} slopes, and to_latex writes out at most {_MOST_INPUTS:,}. "
+            "Explain one example of a smaller network."
+        )
+    root, digits = recording.root, Digits(_every_use(recording), _DIGITS)
+    given = [
+        f"{_name(x)} &= {mathematics(digits.text(x))}" for x in recording.order if _is_given(x)
+    ]
+    forward = [_forward(node, digits) for node in recording.order if node.inputs]
+    backward = [f"{_derivative(root, root)} &= 1"]
+    backward += [_backward(root, x, uses, digits) for x, uses in uses_of(recording).items()]
+    parts = {"Given": given, "Forward pass": forward, "Backward pass": backward}
+    body = "\n".join(_section(title, lines) for title, lines in parts.items() if lines)
+    return _DOCUMENT % body if document else body + "\n"
+
+
+def _every_use(recording: Recording) -> Iterator[Use]:
+    return (use for uses in uses_of(recording).values() for use in uses)
+
+
+def _is_given(node: Value) -> bool:
+    return not node.inputs and not is_bare(node)
+
+
+def _section(title: str, equations: list[str]) -> str:
+    # TeX holds a whole `align*` in memory, so a long one comes in parts.
+    parts = (" \\\\\n".join(equations[i : i + 50]) for i in range(0, len(equations), 50))
+    blocks = (f"{{\\allowdisplaybreaks\\begin{{align*}}\n{x}\n\\end{{align*}}}}" for x in parts)
+    return "\n".join([f"\\subsection*{{{title}}}", *blocks])
+
+
+def _marked(node: Value) -> str:
+    if is_bare(node):
+        return node.label
+    label(node.label)  # refuses one that holds the marks themselves
+    text = START + node.label + END
+    return f"({text})" if node.label.startswith(("-", "−")) else text
+
+
+def _name(node: Value) -> str:
+    return mathematics(_marked(node))
+
+
+def _derivative(top: Value, bottom: Value) -> str:
+    return rf"\frac{{\partial {_name(top)}}}{{\partial {_name(bottom)}}}"
+
+
+def _forward(node: Value, digits: Digits) -> str:
+    sides = [formula(node, _marked), formula(node, digits.text), digits.text(node)]
+    return _name(node) + _lines([_terms(side) for side in dict.fromkeys(sides)])
+
+
+def _backward(root: Value, node: Value, uses: list[Use], digits: Digits) -> str:
+    chain, rules, numbers = [], [], []
+    for use in uses:
+        grad, slope = _derivative(root, use.user), _derivative(use.user, node)
+        size = max(len(root.label), len(use.user.label), len(node.label)) + 2
+        chain.append((rf"{grad}\cdot {slope}", 2 * size))
+        stated = rule(*use, by_name if chances_line(use.user) else _marked)
+        stated = stated if stated.strip(START + END).isalnum() else f"({stated})"
+        rules.append((rf"{grad}\cdot {mathematics(stated)}", size + len(stated)))
+        product = f"{factor(use.user.grad, _DIGITS)}×{factor(use.slope, _DIGITS)}"
+        numbers += _terms("0" if use.is_flat else product)
+    sides = [chain, rules, numbers, _terms(number(node.grad, _DIGITS))]
+    return _derivative(root, node) + _lines(sides)
+
+
+def _terms(text: str) -> list[tuple[str, int]]:
+    """The terms of a sum, each with its length. One that holds a label stays in one piece."""
+    terms = [text] if START in text else text.split(" + ")
+    return [(mathematics(term), len(term)) for term in terms]
+
+
+def _lines(sides: list[list[tuple[str, int]]]) -> str:
+    """The right-hand sides of an equation, broken before a sign when a line is full."""
+    text, used = "", 0
+    for terms in sides:
+        for i, (term, length) in enumerate(terms):
+            needed = length if i else sum(size + 3 for _, size in terms)
+            sign = "+" if i else "="
+            if text and used + needed > _LINE_LENGTH:
+                sign, used = "\\\\\n  " + (r"&\quad +" if i else "&="), 0
+            text += f" {sign if text else '&='} {term}"
+            used += length + 3
+    return text

@@ -1,0 +1,76 @@
+"""Every node of a pass, for the page to find by name and to say why it has its gradient."""
+
+import math
+
+from gradwalk.autograd.engine import Constant, Value
+from gradwalk.autograd.show import paths
+from gradwalk.autograd.show.cells import grad_cell
+from gradwalk.autograd.show.language import _, sentences
+from gradwalk.autograd.show.player.digits import SceneDigits
+from gradwalk.autograd.show.player.narration import Json
+from gradwalk.autograd.show.recording import Recording, is_parameter
+from gradwalk.autograd.show.scene import Box, Scene, parameters_in
+from gradwalk.autograd.show.text import derivative, is_bare, number, title_of
+
+_MOST_ACCOUNTS = 5_000  # nodes whose paths one page lists, over all its epochs
+_PATHS, _REACH = 4, 50  # how many paths of each, and how far along them to look for a cause
+
+
+def catalogue(recording: Recording, digits: SceneDigits, frames: int) -> list[Json]:
+    """For each box, its `nodes` and the position of its `face` among them.
+
+    A node has a `name`, `data`, and the `part` of the box that it is in. Unless it is a constant,
+    it has a `grad` and a `heading`, and as far as there is room, its `paths` and `notes`.
+    """
+    scene = digits.scene
+    keep = 1 if frames > 1 and scene.is_dense else _PATHS
+    listed = _listed(scene, _MOST_ACCOUNTS // frames)
+    rankings = paths.rank_paths(recording, listed, keep)
+
+    def entry(node: Value, box: Box) -> Json:
+        found: Json = {"name": node.label, "data": digits.text(node)}
+        if box.face is None and node.group:
+            found["part"] = " · ".join(map(title_of, node.group))
+        if type(node) is Constant:
+            return found
+        found["grad"] = grad_cell(node.grad)[:2]
+        found |= {"learns": True} if is_parameter(node) else {}
+        is_frozen = node in recording.audit.frozen
+        if node in listed:
+            found |= _account(paths.account(recording, node, rankings[node], _REACH))
+        else:
+            found["heading"] = f"{derivative(recording.root, node)} = {number(node.grad)}"
+        if is_frozen:
+            found["notes"] = [
+                *found.get("notes", ()),
+                _("{name} is frozen, so training leaves it.", name=node.label),
+            ]
+        elif frames == 1 and is_parameter(node) and math.isfinite(node.data + node.grad):
+            found["update"] = [float(f"{x:.6g}") for x in (node.data, node.grad)]
+        return found
+
+    boxes = []
+    for box in scene.boxes:
+        nodes = [node for node in box.nodes if node is box.face or not is_bare(node)]
+        nodes.sort(key=lambda node: not is_parameter(node))
+        face = None if box.face is None else nodes.index(box.face)
+        boxes.append({"title": box.title, "face": face, "nodes": [entry(x, box) for x in nodes]})
+    return boxes
+
+
+def _listed(scene: Scene, room: int) -> set[Value]:
+    """Each box's face, and then while there is room the parameters, largest gradient first."""
+    faces = [box.face for box in scene.boxes if box.face is not None]
+    weights = [x for box in scene.boxes for x in parameters_in(box)]
+    weights.sort(key=lambda node: -abs(node.grad))
+    inner = [node for box in scene.boxes for node in box.nodes if node.op]
+    return {*faces, *list(dict.fromkeys([*weights, *inner]))[:room]}
+
+
+def _account(why: paths.Why) -> Json:
+    notes = list(filter(None, [why.others(), sentences(*why.notes)]))
+    return {
+        "heading": why.heading(),
+        "paths": [path.describe() for path in why.paths],
+        "notes": notes,
+    }

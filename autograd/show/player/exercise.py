@@ -1,0 +1,206 @@
+"""An exercise's questions: which answers are right, and which mistake each wrong one shows.
+
+A question carries `marks`, each a number, a radius and a verdict. The page gives the verdict of
+the nearest mark whose radius reaches the typed number, and `otherwise` if none does.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from gradwalk.autograd.engine import Value
+from gradwalk.autograd.show.language import _
+from gradwalk.autograd.show.player.digits import (
+    AS_WRITTEN,
+    SceneDigits,
+    exact_sum,
+    for_sum,
+    holds,
+    rounded,
+    slope_by_hand,
+)
+from gradwalk.autograd.show.text import derivative, equation, formula, is_bare, number, rule
+
+Question = dict[str, object]
+Mark = tuple[float, float, str] | tuple[float, float, str, str]
+
+# Shares of a number: how far off a right answer may be, a mistake, and an answer that is close.
+_RIGHT, _MISTAKE, _CLOSE = 0.01, 0.015, 0.06
+_SAME = 1e-6  # a mistake that changes the answer by less than this cannot be seen in it
+_ROUGH = 0.1  # working from three digits counts, though more are shown, if it is this near
+
+
+def marks(workings: Sequence[float], mistakes: Iterable[tuple[str, float]]) -> list[Mark]:
+    """The marks for the results of correct workings, the exact one first, and of named mistakes.
+
+    Where a mistake comes so near that it rounds as the right answer does, the number is not
+    accepted, and the hint asks for more digits too.
+    """
+    right = list(dict.fromkeys(_tidy(x) for x in workings if math.isfinite(x)))
+    wrong: dict[float, str] = {}
+    for name, x in mistakes:
+        if math.isfinite(x) and not any(holds(x, working, _SAME) for working in right):
+            wrong.setdefault(_tidy(x), f"hint.{name}")
+    near = {x: hint for x, hint in wrong.items() if any(holds(x, y, 3 * _RIGHT) for y in right)}
+    rounded_right = {y for x in right for y in _roundings(x)} if near else set()
+    found: list[Mark] = [(x, _radius(x, _RIGHT), "right") for x in right]
+    for x, hint in near.items():
+        for y in dict.fromkeys([x, *_roundings(x)]):
+            found.append((y, 0, hint, "hint.digits") if y in rounded_right else (y, 0, hint))
+    found += [(x, 0, "right") for x in sorted(rounded_right)]
+    found += [(x, _radius(x, _MISTAKE), hint) for x, hint in wrong.items()]
+    return [*found, (right[0], _radius(right[0], _CLOSE), "hint.close")]
+
+
+def _tidy(x: float) -> float:
+    return float(f"{x + 0.0:.9g}")
+
+
+def _radius(x: float, share: float) -> float:
+    return float(f"{share * abs(x):.3g}")
+
+
+def _roundings(x: float) -> list[float]:
+    """To three digits or more, with a tie going either way."""
+    return [float(f"{x * nudge:.{d}g}") for d in range(3, 7) for nudge in (1 - 1e-10, 1 + 1e-10)]
+
+
+def on_product(
+    root: Value,
+    user: Value,
+    source: Value,
+    slope: float,
+    earlier: Sequence[float] | None,
+    by_rule: tuple[int, str, SceneDigits] | None = None,
+) -> Question | None:
+    """Asks what `source` receives from `user`. `earlier` is None unless it receives more than once.
+
+    `by_rule` is the input's position, the slope's name and the digits on screen, if the learner
+    can work out the slope. Otherwise the question gives it. There is no question if the answer is
+    not a number, or if asking would give it away.
+    """
+    answer, local = user.grad * slope, derivative(user, source)
+    if not math.isfinite(answer):
+        return None
+    slopes, problem = [slope, rounded(slope)], ""
+    given, help_with = _("slope: {equation}", equation=f"{local} = {number(slope)}"), ""
+    if by_rule:
+        position, local, digits = by_rule
+        slopes += _slopes_by_hand(user, position, digits)
+    if by_rule and holds(slopes[2], slope, _ROUGH):
+        named = _named_by_rule(user, position)
+        told = [x for x in named if digits.text(x) != number(answer)]
+        if any(x not in told and digits.scene.box_of[x].face is not x for x in named):
+            return None
+        problem, sides = equation(user.label, formula(user)), (local, rule(user, position))
+        values = ", ".join(f"{x.label} = {digits.text(x)}" for x in told)
+        given = _("slope: {equation}", equation=equation(*sides)) if named else ""
+        if told:
+            given = _("slope: {equation}, where {values}", equation=equation(*sides), values=values)
+        help_with = equation(*sides, rule(user, position, digits.text))
+    elif number(slope) == number(answer) and slope:
+        return None
+    grads = [user.grad, rounded(user.grad)]
+    mistakes = [
+        mistake
+        for grad, factor, read in ((grads[0], slope, float), (grads[1], slopes[1], rounded))
+        for mistake in _slips(user, grad, factor, read(user.data), read(source.data), earlier)
+    ]
+    names = {"user": user.label, "source": source.label}
+    asked = names | {"derivative": derivative(root, source)}
+    if earlier is None:
+        words = _("{user} passes its gradient back. What is {derivative}?", **asked)
+    else:
+        words = _(
+            "{user} passes its gradient back. What does this use of {source} contribute to "
+            "{derivative}?",
+            **asked,
+        )
+    return {
+        "words": words,
+        "math": problem,
+        "rule": given,
+        "marks": marks([grad * x for grad in grads for x in slopes], mistakes),
+        "otherwise": "hint.product",
+        "names": names | {"grad": derivative(root, user), "slope": derivative(user, source)},
+        "help": _("The slope is {equation}.", equation=help_with) if help_with else "",
+    }
+
+
+def _slopes_by_hand(user: Value, position: int, digits: SceneDigits) -> list[float]:
+    """The slope from the numbers on screen, and then by the other correct ways."""
+    assert user.op is not None
+    slope = user.slopes[position] or 0.0
+    found = [slope_by_hand(user, position, digits.value)]
+    if holds(rough := slope_by_hand(user, position, lambda x: rounded(x.data)), slope, _ROUGH):
+        found.append(rough)
+    if user.op in AS_WRITTEN:  # from the input, with a calculator
+        inputs = list(map(digits.value, user.inputs))
+        found.append(user.op.slopes(inputs, user.data)[position] or 0.0)
+    return [*found, *map(rounded, found)]
+
+
+def _named_by_rule(user: Value, position: int) -> list[Value]:
+    """The nodes whose values the rule needs."""
+    named: dict[Value, None] = {}
+
+    def note(node: Value) -> str:
+        named[node] = None
+        return ""
+
+    rule(user, position, note)
+    return [node for node in named if not is_bare(node)]
+
+
+def _slips(
+    user: Value, grad: float, slope: float, out: float, x: float, earlier: Sequence[float] | None
+) -> Iterable[tuple[str, float]]:
+    """What each usual mistake gives, the likeliest first."""
+    yield "slope alone", slope
+    yield "grad alone", grad
+    yield "sign", -grad * slope
+    if earlier:
+        yield "total", sum(earlier) + grad * slope
+    yield "own value", grad * x
+    yield "value as slope", grad * out
+    if user.op in AS_WRITTEN and len(user.inputs) == 1:
+        yield "rule on input", grad * AS_WRITTEN[user.op](x, x)
+    yield "value as grad", out * slope
+    yield "added", grad + slope
+    if slope:
+        yield "divided", grad / slope
+
+
+def on_sum(root: Value, node: Value, terms: Sequence[float], written: str) -> Question | None:
+    """Asks for the sum of a node's contributions. `written` is that sum without its result."""
+    if not math.isfinite(sum(map(abs, terms))):
+        return None
+    total, digits = exact_sum(terms), for_sum(terms)[0]
+    shown, rough = [rounded(x, digits) for x in terms], exact_sum(list(map(rounded, terms)))
+    mistakes = [mistake for xs in (terms, shown) for mistake in _slips_in_sum(xs)]
+    workings = [total, exact_sum(shown)]
+    if holds(rough, total, _ROUGH) and not any(holds(x, rough, _SAME) for _name, x in mistakes):
+        workings.append(rough)
+    return {
+        "words": _(
+            "All contributions are in. What is {derivative}?", derivative=derivative(root, node)
+        ),
+        "math": "",
+        "rule": _("contributions: {numbers}", numbers=", ".join(number(x, digits) for x in terms)),
+        "marks": marks(workings, mistakes),
+        "otherwise": "hint.sum",
+        "names": {},
+        "help": _("Work out {sum}.", sum=written),
+    }
+
+
+def _slips_in_sum(terms: Sequence[float]) -> Iterable[tuple[str, float]]:
+    for term in terms:
+        yield "missing", exact_sum([*terms, -term])
+    for term in terms:
+        yield "term sign", exact_sum([*terms, -2 * term])
+    for term in terms:  # as `=` in place of `+=` would give
+        yield "missing", term
+    yield "term sign", -exact_sum(terms)
+    yield "term sign", sum(map(abs, terms))
+    yield "multiplied", math.prod(terms)
+    yield "averaged", exact_sum(terms) / len(terms)

@@ -1,0 +1,91 @@
+"""All that the page is given, as plain data: a frame for each pass, and one layout for them all."""
+
+import base64
+import gzip
+import hashlib
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from gradwalk.autograd.show.cells import Texts
+from gradwalk.autograd.show.language import _, current_language, digits, direction
+from gradwalk.autograd.show.picture import meaning_of_grad, remarks
+from gradwalk.autograd.show.player import narration
+from gradwalk.autograd.show.player.catalogue import catalogue
+from gradwalk.autograd.show.player.digits import SceneDigits
+from gradwalk.autograd.show.player.narration import Json
+from gradwalk.autograd.show.player.words import words
+from gradwalk.autograd.show.recording import Recording
+from gradwalk.autograd.show.scene import compose
+
+
+class Pass:
+    """One recording, as the boxes and arrows of a scene."""
+
+    def __init__(self, recording: Recording, level: str) -> None:
+        self.recording, self.scene = recording, compose(recording, level)
+
+    @cached_property
+    def digits(self) -> SceneDigits:
+        return SceneDigits(self.scene)
+
+    @cached_property
+    def texts(self) -> Texts:
+        return self.digits.texts()
+
+    def ends(self) -> tuple[tuple[int, int], ...]:
+        return tuple((arrow.tail.index, arrow.head.index) for arrow in self.scene.arrows)
+
+    def numbers(self) -> Json:
+        """What the graph shows at the end of the pass."""
+        dead = [arrow.index for arrow in self.scene.arrows if arrow.is_dead]
+        return {"boxes": self.texts.boxes, "slopes": self.texts.arrows, "dead": dead}
+
+    @cached_property
+    def frame(self) -> Json:
+        return self.numbers() | {"steps": narration.steps(self.recording, self.digits)}
+
+
+def page_data(passes: Sequence[Pass], layout: Json, extras: Sequence[Json] = ({},)) -> Json:
+    """The argument of the page's `show` and `update`. `extras` adds to each pass's frame."""
+    first, *later = [extra | one.frame for one, extra in zip(passes, extras, strict=True)]
+    scene, root = passes[0].scene, passes[0].recording.root.label
+    questions = [step.get("quiz") for step in first["steps"]]
+    steps = [{key: x for key, x in step.items() if key != "quiz"} for step in first["steps"]]
+    catalogues = [catalogue(one.recording, one.digits, len(passes)) for one in passes]
+    unasked = _("There are no questions, because no step of this graph has a gradient to work out.")
+    if scene.level != "value":
+        unasked = _(
+            "There are no questions, because each box of this graph passes many gradients back at "
+            'once. Explain it with level="neuron" or level="value", or use a smaller graph.'
+        )
+    return {
+        "words": words(),
+        "language": {"lang": current_language(), "dir": direction(), "digits": digits()},
+        "layout": layout,
+        "root": root,
+        "meaning": meaning_of_grad(root),
+        "remarks": remarks(scene),
+        "unasked": unasked,
+        "id": hashlib.sha256(as_json(questions).encode()).hexdigest()[:16],  # for saved progress
+        "first": first | {"steps": steps},
+        "packed": _packed(questions, later, catalogues),
+    }
+
+
+def as_json(data: Any) -> str:
+    return json.dumps(data, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+
+
+def _packed(questions: list[Json], later: list[Json], catalogues: list[list[Json]]) -> str:
+    """The bulk of the data, compressed: the first frame's questions, and all but its own steps.
+
+    A step or a box differs little between frames, so its versions go together.
+    """
+    versions = {
+        key: list(zip(*(frame[key] for frame in later), strict=True)) for key in ("boxes", "steps")
+    }
+    others = [{key: part for key, part in frame.items() if key not in versions} for frame in later]
+    text = as_json([questions, others, versions, list(zip(*catalogues, strict=True))])
+    return base64.b64encode(gzip.compress(text.encode(), compresslevel=6, mtime=0)).decode()

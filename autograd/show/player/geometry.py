@@ -1,0 +1,66 @@
+"""Where everything stands: one layout for every step and every epoch."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from gradwalk.autograd.show.cells import Texts
+from gradwalk.autograd.show.dot import is_pale, to_dot
+from gradwalk.autograd.show.grid import width_of
+from gradwalk.autograd.show.player.narration import Json
+from gradwalk.autograd.show.scene import Scene
+
+
+def widest(frames: Sequence[Texts]) -> Texts:
+    """The longest that each text ever gets, so that one layout has room for every frame."""
+    boxes = [
+        [
+            [max(cells, key=lambda cell: width_of(cell.text)) for cells in zip(*rows, strict=True)]
+            for rows in zip(*versions, strict=True)
+        ]
+        for versions in zip(*(texts.boxes for texts in frames), strict=True)
+    ]
+    slopes = zip(*(texts.arrows for texts in frames), strict=True)
+    return Texts(boxes, [max(versions, key=width_of) for versions in slopes])
+
+
+def geometry(scene: Scene, texts: Texts) -> Json:
+    """Where Graphviz puts everything, with y running down as in SVG."""
+    laid = json.loads(to_dot(scene, texts).pipe(format="json0"), strict=False)
+    left, bottom, right, top = map(float, laid["bb"].split(","))
+
+    def points(text: str) -> list[float]:
+        numbers = list(map(float, re.split("[ ,]+", text.removeprefix("e,").strip())))
+        return [round(top - x if i % 2 else x - left, 1) for i, x in enumerate(numbers)]
+
+    things = {thing["name"]: thing for thing in laid["objects"]}
+    edges = {edge["id"]: edge for edge in laid.get("edges", ())}
+    boxes, arrows = [], []
+    for box in scene.boxes:
+        node = things[f"n{box.index}"]
+        size = [round(72 * float(node[side]), 1) for side in ("width", "height")]
+        boxes.append({"kind": box.kind, "at": points(node["pos"]), "size": size})
+    for arrow in scene.arrows:
+        edge = edges[f"a{arrow.index}"]
+        route, tipped = points(edge["pos"]), edge["pos"].startswith("e,")
+        found = {"ends": [arrow.tail.index, arrow.head.index], "route": route[2 * tipped :]}
+        found |= {"tip": route[:2]} if tipped else {}
+        found |= {"label": points(edge["lp"])} if "lp" in edge else {}
+        arrows.append(found | ({"pale": True} if is_pale(arrow, scene) else {}))
+    clusters: dict[object, Json] = {}
+    for box in scene.boxes:
+        if box.cluster:
+            clusters.setdefault(box.cluster, {"title": box.cluster.title, "boxes": []})
+            clusters[box.cluster]["boxes"].append(box.index)
+    frames = [
+        found | {"corners": points(drawn["bb"]), "label": points(drawn["lp"])}
+        for i, found in enumerate(clusters.values())
+        if (drawn := things.get(f"cluster{i}"))
+    ]
+    frames.sort(key=lambda frame: frame["corners"][0] - frame["corners"][2])  # the widest first
+    return {
+        "size": [right - left, top - bottom],
+        "boxes": boxes,
+        "arrows": arrows,
+        "frames": frames,
+    }

@@ -1,0 +1,100 @@
+"""One frame of the player as a picture. Every box keeps its place from one frame to the next."""
+
+from collections.abc import Sequence
+
+from gradwalk.autograd.show.cells import FILL, GRAD_ROLES, INK, Cell, Rows
+from gradwalk.autograd.show.dot import LINE, inked, table
+from gradwalk.autograd.show.language import in_lines
+from gradwalk.autograd.show.layout import Picture
+from gradwalk.autograd.show.player.narration import Json
+
+ACCENT = "#7c3aed"
+_PALE = "#c3cbd7"
+_FONT = {"fontname": "Helvetica,Arial,sans-serif", "fontsize": "14"}
+
+
+class _Known:
+    """What some steps reveal. `web/known.js` does the same for the page."""
+
+    def __init__(self, steps: Sequence[Json]) -> None:
+        self.computed = {box for step in steps for box in step.get("computed", ())}
+        self.done = {box for step in steps for box in step.get("done", ())}
+        self.partial = {box: rest for step in steps for box, *rest in step.get("partial", ())}
+        backward = (step for step in steps if step["phase"] == "backward")
+        self.slopes = {arrow for step in backward for arrow in step.get("arrows", ())}
+
+    def cell(self, cell: Cell, box: int) -> Cell:
+        if cell.role == "data" and box not in self.computed:
+            return Cell("zero", cell.blank)
+        if cell.role not in GRAD_ROLES or box in self.done:
+            return cell
+        return Cell(*self.partial[box][:2]) if box in self.partial else Cell("zero", "")
+
+
+def still(layout: Json, frame: Json, step: int) -> Picture:
+    """The graph of a frame, as far as `step` reveals it, without a caption."""
+    known, now = _Known(frame["steps"][: step + 1]), frame["steps"][step]
+    picture = Picture(
+        graph_attr={"layout": "nop2", "outputorder": "edgesfirst", "pad": "0.15", **_FONT},
+        node_attr={"shape": "box", "style": "rounded,filled", "fixedsize": "shape", **_FONT},
+        edge_attr={"arrowsize": "0.6", **_FONT},
+    )
+    lit = {"color": ACCENT, "penwidth": "2.5"}
+    lit_boxes, lit_arrows = set(now.get("boxes", ())), set(now.get("arrows", ()))
+    for i, (box, rows) in enumerate(zip(layout["boxes"], frame["boxes"], strict=True)):
+        width, height = (f"{points / 72:.3f}" for points in box["size"])
+        is_waiting = box["kind"] not in ("parameter", "constant") and i not in known.computed
+        look = {"pos": _points(box["at"]), "width": width, "height": height, "margin": "0"}
+        look |= {"fillcolor": FILL[box["kind"]], "color": _PALE if is_waiting else LINE}
+        label = _label([[known.cell(cell, i) for cell in row] for row in rows])
+        picture.node(f"n{i}", label, **look | (lit if i in lit_boxes else {}))
+    for i, cluster in enumerate(layout["frames"]):
+        left, bottom, right, top = cluster["corners"]
+        look = {"style": "rounded,filled", "color": "#d5dbe5", "fillcolor": "#f4f6fa"}
+        look |= {"bb": _points([left, bottom, right, top], ","), "lp": _points(cluster["label"])}
+        with picture.subgraph(name=f"cluster{i}") as outline:
+            outline.attr(label=f"<{inked(Cell('note', cluster['title']))}>", **look)
+            for member in cluster["boxes"]:
+                outline.node(f"n{member}")
+    dead = known.slopes.intersection(frame["dead"])
+    for i, arrow in enumerate(layout["arrows"]):
+        look = {"pos": _points(arrow["route"]), "color": _PALE if arrow.get("pale") else LINE}
+        look |= {"pos": f"e,{_points(arrow['tip'])} {look['pos']}"} if "tip" in arrow else {}
+        look |= {"style": "dashed"} if i in dead else {}
+        if i in known.slopes and frame["slopes"][i]:
+            look |= {"label": frame["slopes"][i], "lp": _points(arrow["label"])}
+            look["fontcolor"] = ACCENT if i in lit_arrows else INK["data"]
+        look |= {} if "tip" in arrow else {"arrowhead": "none"}
+        look |= lit if i in lit_arrows else {}
+        picture.edge(*(f"n{end}" for end in arrow["ends"]), **look)
+    return picture
+
+
+def add_caption(picture: Picture, step: Json, width: float) -> None:
+    """Write a step's words under its picture, in lines of about the picture's width."""
+
+    def lines(text: str, size: int, role: str) -> list[str]:
+        parts = in_lines(text, int(max(width, 480) / (0.52 * size)))
+        return [f'<td><font point-size="{size}">{inked(Cell(role, x))}</font></td>' for x in parts]
+
+    math = step.get("math", "")
+    rows = lines(step["words"], 18, "data")
+    if isinstance(math, str):
+        rows += lines(math, 24, "data")
+    else:
+        terms = "".join(cell for term, _ in math for cell in lines(term, 24, "data"))
+        meanings = "".join(f"<td>{inked(Cell('note', meaning))}</td>" for _, meaning in math)
+        rows.append(f"<td>{table([terms, meanings], spacing=4)}</td>")
+    if step["phase"] in ("forward", "backward"):  # the others say which buttons to press
+        rows += lines(step.get("rule", ""), 16, "note")
+    picture.attr(label=f"<{table(rows, spacing=6)}>")
+
+
+def _points(numbers: Sequence[float], separator: str = " ") -> str:
+    pairs = zip(numbers[::2], numbers[1::2], strict=True)
+    return separator.join(f"{x},{-y}" for x, y in pairs)  # Graphviz's y runs up
+
+
+def _label(rows: Rows) -> str:
+    gap = '<td width="8"></td>'
+    return f"<{table([gap.join(f'<td>{inked(cell)}</td>' for cell in row) for row in rows])}>"

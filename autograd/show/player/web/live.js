@@ -1,0 +1,163 @@
+// Leaves that can be changed. The page says which number was wanted, and Python sends all the rest.
+
+import { holdCamera } from "./camera.js";
+import { $, add, emptied } from "./dom.js";
+import { boxOf, graph } from "./graph.js";
+import { GRAD_ROLES } from "./known.js";
+import { ask, connect, isIdle, tellHost } from "./line.js";
+import { readNumber, written } from "./numbers.js";
+import { film, lastStep, render, renumber, setExercise, show, state, update } from "./player.js";
+import { drawSlice, numberAt } from "./slice.js";
+import { say } from "./words.js";
+
+const REST = 150; // milliseconds without a move, after which the captions are asked for
+
+// `wanted` is the chosen leaf's number, which may be ahead of what Python has answered.
+const live = { leaves: [], key: null, wanted: 0, curve: null, first: null, timer: null };
+const chosenLeaf = () => live.leaves.find((leaf) => leaf.key === live.key);
+
+// What one pixel of a drag adds to a leaf.
+const grain = () => 10 ** Math.floor(Math.log10(Math.max(1, Math.abs(chosenLeaf().start)))) / 100;
+const tidy = (number) => Number((Math.round(number / grain()) * grain()).toPrecision(12));
+
+function tell(text, isFault) {
+  if ($("trouble").textContent !== text) $("trouble").textContent = text;
+  $("trouble").classList.toggle("fault", Boolean(isFault));
+}
+
+function showWanted(number) {
+  live.wanted = number;
+  $("number").value = written(number, 6);
+}
+
+function setNumber(number) {
+  clearTimeout(live.timer);
+  if (state.step === 0) state.step = lastStep(); // where there is something to watch
+  state.pinned = chosenLeaf().box;
+  ask({ set: { [live.key]: number }, quick: true });
+}
+
+function moveTo(number) {
+  if (number === live.wanted) return;
+  showWanted(number);
+  setNumber(number);
+}
+
+export const nudge = (sign) => chosenLeaf() && moveTo(tidy(live.wanted + 10 * sign * grain()));
+
+function markLeaves() {
+  const draggable = new Set(live.leaves.map((leaf) => leaf.box));
+  graph.boxes.forEach((box, index) => {
+    box.classList.toggle("draggable", draggable.has(index));
+    box.classList.toggle("held", index === chosenLeaf()?.box);
+  });
+}
+
+function chooseLeaf(leaf) {
+  if (!leaf || leaf.key === live.key) return;
+  live.key = $("leaf").value = leaf.key;
+  showWanted(leaf.number);
+  markLeaves();
+  ask({ set: {}, quick: state.isStale });
+}
+
+export const chooseLeafAt = (box) => chooseLeaf(live.leaves.find((leaf) => leaf.box === box));
+
+// Right or up raises the number.
+export function grabLeaf(box) {
+  if (!live.leaves.some((leaf) => leaf.box === box)) return null;
+  chooseLeafAt(box);
+  holdCamera();
+  let number = live.wanted;
+  return (right, down) => moveTo(tidy((number += (right - down) * grain())));
+}
+
+// Where the code fails there is nothing to show but the leaves.
+function withoutResults({ boxes, slopes }) {
+  function cell([role, text, blank]) {
+    const leaf = role === "name" && live.leaves.find(({ name }) => text.startsWith(`${name} = `));
+    if (leaf) return [role, `${leaf.name} = ${written(leaf.number, 3)}`];
+    return GRAD_ROLES.includes(role) ? [role, ""] : [role, role === "data" ? blank : text, blank];
+  }
+  return { boxes: boxes.map((rows) => rows.map((row) => row.map(cell))), slopes: slopes.map(() => ""), dead: [] };
+}
+
+function listLeaves(leaves) {
+  const names = (list) => list.map(({ key, name }) => key + name).join();
+  if (names(leaves) !== names(live.leaves)) {
+    const menu = emptied("leaf");
+    for (const { key, name } of leaves) add(menu, "option", { value: key }, name);
+    menu.value = live.key;
+  }
+  live.leaves = leaves;
+}
+
+export const redrawSlice = () => live.curve && drawSlice(live.curve, film.data.root, chosenLeaf()?.name);
+
+async function onReply({ leaves, data, patch, error, curve, steepest, hasMoved }) {
+  if (!$("exercise").hidden && leaves.length) {
+    if (state.exercise) setExercise(false);
+    [$("live").hidden, $("exercise").hidden] = [false, true];
+  }
+  listLeaves(leaves);
+  if (data) await update(data);
+  else renumber(patch ?? withoutResults(film.frames[0]));
+  if (!chosenLeaf()) chooseLeaf(leaves.find((leaf) => leaf.key === steepest) ?? leaves[0]);
+  else if (hasMoved) showWanted(chosenLeaf().number);
+  markLeaves();
+  tell(error ?? say("drag"), error);
+  live.curve = curve?.key === live.key ? curve : null;
+  redrawSlice();
+  clearTimeout(live.timer);
+  if (patch) live.timer = setTimeout(() => isIdle() && ask({}), REST);
+}
+
+// Shows a pass, and makes it live if it can be.
+export async function start(data) {
+  clearTimeout(live.timer);
+  Object.assign(live, { leaves: [], key: null, curve: null, first: data });
+  [$("live").hidden, $("exercise").hidden] = [true, false];
+  emptied("slice");
+  connect(null);
+  await show(data);
+  markLeaves();
+  connect(data.live?.channel, {
+    context: () => ({ leaf: live.key, layout: film.data.live.layout }),
+    onSlow: () => tell(say("waiting")),
+    onGone: () => start(live.first),
+    onReply,
+  });
+}
+
+function typed(id, complaint, isAllowed) {
+  const { value, meanings } = readNumber($(id).value);
+  if (!isAllowed(value)) tell(say(meanings ? "ambiguous" : complaint, meanings), true);
+  return isAllowed(value) ? value : null;
+}
+
+export function listenToLeaves() {
+  $("leaf").onchange = () => {
+    chooseLeaf(live.leaves.find((leaf) => leaf.key === $("leaf").value));
+    state.pinned = chosenLeaf().box;
+    render();
+  };
+  $("number").oninput = () => {
+    const number = typed("number", "unreadable", Number.isFinite);
+    if (number !== null) setNumber((live.wanted = number));
+  };
+  $("descend").onclick = () => {
+    const rate = typed("rate", "rate.invalid", (value) => value >= 0);
+    if (rate !== null) ask({ rate });
+  };
+  $("reset").onclick = () => ask({ reset: true });
+  $("slice").onpointerdown = $("slice").onpointermove = (event) => {
+    if (event.type === "pointerdown") $("slice").setPointerCapture(event.pointerId);
+    if (event.buttons && live.curve) moveTo(tidy(numberAt(live.curve, event)));
+  };
+  // The playground marks the line of code that made the box under the pointer.
+  for (const name of ["pointerover", "pointerleave", "focusin"]) {
+    $("graph").addEventListener(name, ({ target }) => {
+      if (film.data.live) tellHost({ line: film.data.live.lines[boxOf(target)] ?? 0 });
+    });
+  }
+}

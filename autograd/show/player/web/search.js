@@ -1,0 +1,45 @@
+// Finds a node by its name, however that is typed: w12 will do for w₁₂.
+
+import { $, emptied } from "./dom.js";
+import { plainText } from "./numbers.js";
+import { addNodeButton } from "./opened.js";
+import { say } from "./words.js";
+
+const MOST_RESULTS = 40;
+const searchKeys = new WeakMap(); // by catalogue
+
+// A name as it may be typed, and then without its punctuation.
+function keysOf(name) {
+  const plain = plainText(name).replaceAll("ي", "ی").replaceAll("ك", "ک").replaceAll("−", "-").trim();
+  return [plain, plain.replace(/[^\p{L}\p{N}]/gu, "") || plain];
+}
+
+// The whole name comes first, then names that start with the query, then those that hold it.
+function matchesOf(catalogue, query) {
+  if (!searchKeys.has(catalogue)) {
+    const all = catalogue.flatMap(({ nodes }, box) => nodes.map((node, member) => ({ box, member, node, keys: keysOf(node.name) })));
+    searchKeys.set(catalogue, all);
+  }
+  const [plain, bare] = keysOf(query);
+  const rank = ({ node: { name }, keys }) =>
+    [name === query, keys[0] === plain, keys[1] === bare, keys[0].startsWith(plain), keys[1].startsWith(bare), keys[1].includes(bare)].indexOf(true);
+  const ranked = searchKeys.get(catalogue).map((match) => [rank(match), match]);
+  return ranked.filter(([place]) => place >= 0).sort((a, b) => a[0] - b[0]).map(([, match]) => match);
+}
+
+export function showMatches(catalogue, isKnown, onChoose) {
+  const [matches, results] = [matchesOf(catalogue, $("query").value), emptied("results")];
+  const [count, shown] = [matches.length, Math.min(matches.length, MOST_RESULTS)];
+  $("matches").textContent = say(!count ? "find.none" : shown < count ? "find.first" : "find.count", { count, shown });
+  for (const { box, member, node } of matches.slice(0, shown)) {
+    addNodeButton(results, node, isKnown(box), () => onChoose(box, member));
+  }
+}
+
+export function setSearch(isOpen) {
+  const hadFocus = $("search").contains(document.activeElement);
+  $("search").hidden = !isOpen;
+  $("find").setAttribute("aria-expanded", isOpen);
+  if (isOpen) $("query").select();
+  if (isOpen || hadFocus) $(isOpen ? "query" : "find").focus();
+}

@@ -1,0 +1,159 @@
+"""Worksheets: their problems, their key, and their pages."""
+
+import base64
+import html
+import math
+import re
+import subprocess
+
+import pytest
+from browsing import LAPTOP, Page, launch
+from showing import require
+
+from gradwalk import autograd as ag
+from gradwalk.autograd import Op, Value
+from gradwalk.autograd.show.paper import READY
+from gradwalk.nn.cli import main
+
+
+def pages(document):
+    """For each page, the lines of each box by its name."""
+    for section in document.split("<section>")[1:]:
+        found = [re.findall(r">([^<]+)</text>", x) for x in section.split('<rect class="')[1:]]
+        yield {
+            html.unescape(x[0]).split(" = ")[0]: [html.unescape(line) for line in x]
+            for x in found
+            if x
+        }
+
+
+def read(line):
+    return float(line.split()[-1].replace("−", "-"))
+
+
+def numbers(sheet, names):
+    return [tuple(read(page[name][0]) for name in names) for page in pages(sheet.sheet)]
+
+
+def test_the_copies_differ_and_the_seed_fixes_them():
+    first, again, other = (ag.worksheet(READY["product"], 30, seed) for seed in (1, 1, 2))
+    assert (first.sheet, first.key) == (again.sheet, again.key)
+    assert len(set(numbers(first, "abc"))) == 30 and numbers(first, "abc") != numbers(other, "abc")
+
+
+def test_the_key_has_the_gradients_of_the_sheets_own_numbers():
+    sheet = ag.worksheet(READY["product"], 30)
+    for (a, b, c), key in zip(numbers(sheet, "abc"), pages(sheet.key), strict=True):
+        expected = [b * (2 * a * b + c), a * (2 * a * b + c), a * b]  # of (ab + c)·ab
+        assert [read(key[name][1]) for name in "abc"] == expected
+    assert "∂L/∂p = ∂L/∂L × s + ∂L/∂s × 1 = " in sheet.key
+
+
+def test_the_sheet_holds_no_answer():
+    sheet = ag.worksheet(READY["neuron"], 5)
+    for page in pages(sheet.sheet):
+        assert all("___" in line for lines in page.values() for line in lines[1:])
+    # Apart from its given numbers and its heading, each page is the same, down to its layout.
+    given = r"(w1|x1|w2|x2|b) = −?[\d.]+|Problem \d+"
+    assert (
+        len(
+            {
+                re.sub(given, "", x).strip()
+                for x in re.findall("<section>.*?</section>", sheet.sheet)
+            }
+        )
+        == 1
+    )
+    assert "<script" not in sheet.sheet
+
+
+step = Op("step", lambda x: max(x, 1.0), lambda x, out: (float(x > 1),))
+
+
+@pytest.mark.parametrize(
+    "f, is_fine",
+    [
+        (lambda a, b: (a - b).relu() + a, lambda a, b: a != b),
+        (lambda a, b: (a + b).relu() ** 2 + a, lambda a, b: a != -b),
+        (lambda a, b: ag.maximum(a, b) * b, lambda a, b: a != b),
+        (lambda a, b: step(a) * b, lambda a, b: a != 1),
+        (lambda a, b: a * b if a > 2 else a + b, lambda a, b: a != 2),
+        (lambda a, b: (a - b).sqrt(), lambda a, b: a > b),
+        (lambda a, b: a.log() / (b - 1), lambda a, b: a > 0 and b != 1),
+        (lambda a, b: (a * b).relu(), lambda a, b: a * b > 0),
+        (lambda a, b: (a * b).exp(), lambda a, b: math.exp(abs(a * b)) < 1000),
+    ],
+)
+def test_no_problem_is_on_a_kink_outside_a_domain_flat_or_unwieldy(f, is_fine):
+    assert all(is_fine(*point) for point in numbers(ag.worksheet(f, 40), "ab"))
+
+
+@pytest.mark.parametrize(
+    "f, reason",
+    [
+        (lambda a: a - a, "no problem.*every gradient is 0"),
+        (lambda a: (a - 20).log(), "no problem.*outside its domain"),
+        (lambda a: abs(a - a) + a, "no problem.*kink"),
+        (lambda a: a * 1e9, "no problem.*too large"),
+        (lambda a: (a - 9.5).sqrt(), "only 4 different problems"),
+        (lambda a: sum([a] * 100), "at most 60"),
+        (lambda a: sum([a.sin()] * 40), "too large to read"),
+    ],
+)
+def test_a_function_that_allows_no_such_problems_is_refused_with_the_reason(f, reason):
+    with pytest.raises(ValueError, match=reason):
+        ag.worksheet(f, 30)
+
+
+@pytest.mark.parametrize(
+    "args, error, message",
+    [
+        ((lambda *xs: xs[0],), TypeError, "one named argument"),
+        ((lambda a: a.data,), TypeError, "return one Value"),
+        ((Value(1),), TypeError, "must be a function"),
+        ((READY["net"], 0), ValueError, "copies"),
+        ((READY["net"], 2, None), TypeError, "seed"),
+    ],
+)
+def test_bad_arguments_are_named(args, error, message):
+    with pytest.raises(error, match=message):
+        ag.worksheet(*args)
+
+
+def test_a_label_stays_text():
+    def f(a):
+        square = a * a
+        square.label = "<script>&"
+        return square + a
+
+    sheet = ag.worksheet(f, 1)
+    assert "<script>" not in sheet.sheet + sheet.key and "<script>&" in next(pages(sheet.sheet))
+
+
+def test_the_key_is_a_file_of_its_own_and_never_replaces_the_sheet(tmp_path):
+    sheet = ag.worksheet(READY["product"], 2)
+    assert sheet.save(tmp_path / "a.html") == (tmp_path / "a.html", tmp_path / "a-key.html")
+    for key in tmp_path / "x" / ".." / "b.html", tmp_path / "b.pdf":
+        with pytest.raises(ValueError):
+            sheet.save(tmp_path / "b.html", key=key)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a-key.html", "a.html"]
+
+
+@pytest.mark.browser
+@pytest.mark.parametrize("browser", ["chromium", "firefox"])
+def test_each_ready_problem_prints_one_to_a_page(browser, tmp_path):
+    from selenium.webdriver.common.print_page_options import PrintOptions
+
+    landscape = PrintOptions()
+    landscape.orientation = "landscape"
+    for problem in READY:
+        assert (
+            main(["worksheet", "--problem", problem, "--copies", "3", "--out", str(tmp_path)]) == 0
+        )
+    with launch(browser) as driver:
+        for path in sorted(tmp_path.glob("*.html")):
+            Page(driver, LAPTOP, tmp_path).driver.get(path.as_uri())
+            pdf = base64.b64decode(driver.print_page(landscape))
+            text = subprocess.check_output([require("pdftotext"), "-", "-"], input=pdf).decode()
+            printed = [re.findall(r"roblem (\d)", page) for page in text.split("\f")[:-1]]
+            assert printed == [["1"], ["2"], ["3"]], path.name
