@@ -1,0 +1,84 @@
+"""The part of the build that runs inside Pyodide, for Pyodide's own bytecode and layouts."""
+
+import io
+import json
+import marshal
+import sys
+import sysconfig
+import zipfile
+from collections.abc import Iterable
+from importlib.util import MAGIC_NUMBER
+from pathlib import Path
+
+from gradwalk import nn
+from gradwalk.autograd.show.language import digits, direction, languages, speaking
+from gradwalk.autograd.show.player import Json, page
+from playground.words import words
+from playground.worker import check, explore, train
+
+HERE = Path(__file__).parent
+EXAMPLES = ["xor", "formula", "twice", "line", "saturated", "branch"]
+
+
+def presets() -> dict[str, Json]:
+    """The data sets, each with its square (left, bottom, side) and settings that learn it."""
+
+    def points(X: Iterable[Iterable[float]], y: Iterable[int]) -> list[list[float]]:
+        return [[*(round(float(x), 3) for x in row), int(t)] for row, t in zip(X, y, strict=True)]
+
+    arms = points(*nn.datasets.spirals(100))
+    spirals = [[1.5 * x, 1.5 * y, t] for x, y, t in arms[:30] + arms[50:80]]  # a turn and a fifth
+    sets = {
+        "xor": (points(*nn.datasets.xor()), [-0.4, -0.4, 1.8], [3], "sigmoid", 1, 5000),
+        "moons": (points(*nn.datasets.moons(60)), [-1.4, -1.65, 3.8], [6], "tanh", 0.3, 200),
+        "spirals": (spirals, [-2.2, -2.2, 4.4], [8, 8], "tanh", 0.2, 200),
+        "own": ([], [-2, -2, 4], [8], "tanh", 0.3, 500),
+    }
+    fields = "points", "view", "layers", "activation", "rate", "epochs"
+    return {name: dict(zip(fields, row, strict=True)) for name, row in sets.items()}
+
+
+def site() -> Json:
+    """All that the page knows before Python has loaded."""
+    examples = {name: (HERE / "examples" / f"{name}.txt").read_text("utf-8") for name in EXAMPLES}
+    by_language = {}
+    for lang in languages():
+        with speaking(lang):
+            opening = explore.load(examples["xor"], {}, "opening")["data"] | {"atEnd": False}
+            about = {"lang": lang, "dir": direction(), "digits": digits()}
+            by_language[lang] = {"language": about, "words": words(), "player": page(opening)}
+    engine = (HERE / "engine.txt").read_text("utf-8")
+    return {"languages": by_language, "examples": examples, "engine": engine, "presets": presets()}
+
+
+def archive(files: Iterable[tuple[str, bytes]], folder: str) -> bytes:
+    """A zip in which each module that has been imported is bytecode, which loads far faster."""
+    used = {getattr(module, "__file__", None) for module in list(sys.modules.values())}
+    with io.BytesIO() as packed:
+        with zipfile.ZipFile(packed, "w") as target:  # uncompressed, since the whole is gzipped
+            for name, content in sorted(files):
+                if name.endswith(".py") and f"{folder}/{name}" in used:
+                    code = compile(content, f"{folder}/{name}", "exec", dont_inherit=True)
+                    name, content = name + "c", MAGIC_NUMBER + bytes(12) + marshal.dumps(code)
+                target.writestr(zipfile.ZipInfo(name), content)
+        return packed.getvalue()
+
+
+def bake(out: Path) -> None:
+    known = site()
+    (out / "site.json").write_text(json.dumps(known, ensure_ascii=False), "utf-8")
+    # Running everything once shows which modules are used.
+    settings = known["presets"]["moons"] | {"data": "moons", "seed": 1, "weights": []}
+    train.advance(settings, 1, settings["view"])
+    train.diagnose(settings, [])
+    check.report(known["engine"])
+
+    standard = next(path for path in sys.path if path.endswith(".zip"))
+    with zipfile.ZipFile(standard) as source:
+        modules = [(name, source.read(name)) for name in source.namelist()]
+    (out / "stdlib").write_bytes(archive(modules, standard))
+    home = Path(sysconfig.get_path("purelib"))
+    files = [(str(x.relative_to(home)), x.read_bytes()) for x in home.rglob("*") if x.is_file()]
+    for name, is_late in ("app", False), ("numpy", True):
+        part = [file for file in files if file[0].startswith("numpy") == is_late]
+        (out / name).write_bytes(archive(part, str(home)))

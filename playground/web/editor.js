@@ -1,0 +1,53 @@
+// A code editor that can mark one line, and write an error under another.
+
+import { defaultKeymap, history, historyKeymap, indentWithTab } from "@codemirror/commands";
+import { python } from "@codemirror/lang-python";
+import { bracketMatching, indentOnInput, indentUnit, syntaxHighlighting } from "@codemirror/language";
+import { Compartment, EditorState } from "@codemirror/state";
+import { Decoration, EditorView, WidgetType, keymap, lineNumbers } from "@codemirror/view";
+import { classHighlighter } from "@lezer/highlight";
+
+class Complaint extends WidgetType {
+  constructor(text) {
+    super();
+    this.text = text;
+  }
+
+  toDOM() {
+    return Object.assign(document.createElement("div"), { className: "complaint", dir: "auto", textContent: this.text });
+  }
+}
+
+// `onEdit` gets the text after each of the visitor's changes, and `onRun` is for Ctrl+Enter.
+export function makeEditor(parent, doc, onEdit, onRun) {
+  const [marks, errors] = [new Compartment(), new Compartment()];
+  const view = new EditorView({
+    parent,
+    doc,
+    extensions: [
+      keymap.of([{ key: "Mod-Enter", run: () => onRun() || true }, ...defaultKeymap, ...historyKeymap, indentWithTab]),
+      ...[python(), syntaxHighlighting(classHighlighter), bracketMatching(), indentOnInput(), indentUnit.of("    ")],
+      ...[lineNumbers(), history(), EditorView.lineWrapping, marks.of([]), errors.of([])],
+      EditorView.contentAttributes.of({ "aria-labelledby": "code-name", tabindex: "0" }),
+      EditorView.updateListener.of(({ docChanged, state }) => docChanged && onEdit(state.doc.toString())),
+      // A mark's place means nothing in another text.
+      EditorState.transactionExtender.of(({ docChanged }) => (docChanged ? { effects: [marks.reconfigure([]), errors.reconfigure([])] } : null)),
+    ],
+  });
+
+  function decorate(compartment, number, name, text) {
+    const line = Number.isInteger(number) && number >= 1 && view.state.doc.line(Math.min(number, view.state.doc.lines));
+    const ranges = line ? [Decoration.line({ class: name }).range(line.from)] : [];
+    if (line && text) ranges.push(Decoration.widget({ widget: new Complaint(text), block: true, side: 1 }).range(line.to));
+    view.dispatch({ effects: compartment.reconfigure(EditorView.decorations.of(Decoration.set(ranges))) });
+    // Only the editor scrolls. On a phone, the page must stay where the finger is.
+    const [scroller, top] = [view.scrollDOM, line ? view.lineBlockAt(line.from).top : null];
+    if (line && (top < scroller.scrollTop || top > scroller.scrollTop + scroller.clientHeight - 70)) scroller.scrollTop = top - scroller.clientHeight / 2;
+  }
+
+  return {
+    setText: (insert) => view.dispatch({ changes: { from: 0, to: view.state.doc.length, insert } }),
+    mark: (line) => decorate(marks, line, "marked"),
+    complain: (line, text) => decorate(errors, line, "at-fault", text),
+  };
+}

@@ -1,0 +1,91 @@
+// Explore: an editor, and the live view of its code.
+
+import { $, add, emptied, say, site } from "./common.js";
+import { makeEditor } from "./editor.js";
+import { makePlayer } from "./frame.js";
+import { call } from "./python.js";
+import { change, state } from "./state.js";
+
+const PAUSE = 600; // milliseconds without typing, after which the code runs
+
+// What the player holds, which is not the editor's text while that has an error.
+let shown = { channel: "opening", code: site.examples.xor, numbers: {}, leaves: [] };
+let [editor, tellPlayer, timer, latest] = [null, null, null, 0];
+
+const exampleName = () => Object.keys(site.examples).find((name) => site.examples[name] === state.code);
+
+function drawMenu() {
+  const menu = emptied("examples");
+  for (const name of Object.keys(site.examples)) add(menu, "option", { value: name }, say(`example.${name}`));
+  if (state.typed || !exampleName()) add(menu, "option", { value: "" }, say("own"));
+  menu.value = exampleName() ?? "";
+}
+
+// Words in front of the player, which is then out of date.
+function cover(text) {
+  $("cover").hidden = !text;
+  $("cover-text").textContent = text ?? "";
+  $("graph").inert = Boolean(text);
+}
+
+async function run() {
+  clearTimeout(timer);
+  const [turn, { code, numbers }] = [++latest, state];
+  const channel = `run ${turn}`;
+  const { data, summary, error, line, printed } = await call("explore.load", { code, numbers, channel }, () => turn === latest);
+  if (turn !== latest || code !== state.code) return;
+  $("printed").textContent = printed ?? "";
+  editor.complain(line, error);
+  cover(data ? null : String(summary ?? error));
+  if (!data) return;
+  shown = { channel, code, numbers, leaves: [] };
+  tellPlayer({ show: data });
+}
+
+function runOnRequest() {
+  change({ isHeld: false });
+  run();
+}
+
+function onEdit(code) {
+  change({ code, numbers: {} });
+  if (exampleName()) change({ isHeld: false });
+  else if (!state.isHeld) change({ typed: code });
+  drawMenu();
+  clearTimeout(timer);
+  if (!state.isHeld) timer = setTimeout(run, PAUSE);
+}
+
+async function onPlayer({ gradwalk, request, line }) {
+  const asked = shown;
+  if (gradwalk !== asked.channel || $("graph").inert) return;
+  if (!request) return asked.code === state.code && editor.mark(line);
+  if (request.knock) return tellPlayer({ gradwalk, reply: {} });
+  const [turn, { channel, code, numbers }] = [latest, asked];
+  const answer = await call("explore.answer", { channel, code, numbers, request }, () => turn === latest);
+  // If Python was stopped, it gives only an error, and the leaves go back to where they were.
+  const reply = { leaves: asked.leaves, numbers, hasMoved: true, ...answer };
+  Object.assign(asked, { leaves: reply.leaves, numbers: reply.numbers });
+  if (code === state.code && JSON.stringify(reply.numbers) !== JSON.stringify(state.numbers)) change({ numbers: reply.numbers });
+  tellPlayer({ gradwalk, reply });
+}
+
+export function openExplore() {
+  tellPlayer = makePlayer($("graph"), onPlayer);
+  editor = makeEditor($("code"), state.code, onEdit, runOnRequest);
+  $("run").onclick = runOnRequest;
+  $("examples").onchange = ({ target: { value } }) => {
+    editor.setText(site.examples[value] ?? state.typed);
+    runOnRequest();
+  };
+  drawMenu();
+  if (state.code === shown.code) return (shown.numbers = state.numbers);
+  cover(say(state.isHeld ? "held" : "loading"));
+  if (!state.isHeld) run();
+}
+
+export function translateExplore() {
+  drawMenu();
+  if (state.isHeld) cover(say("held"));
+  else run();
+}

@@ -1,0 +1,68 @@
+// The two pictures of training: the points over the decision boundary, and the loss curve.
+
+import { $, add, emptied, say, written } from "./common.js";
+
+const SIDE = 400; // of the plane, in its own units
+const COLOURS = [[234, 112, 20], [37, 120, 235]];
+
+// The grid runs from its bottom row up, and the canvas smooths it as it is scaled.
+function drawShades(grid) {
+  const side = ($("shades").width = $("shades").height = Math.sqrt(grid.length) || 1);
+  const image = new ImageData(side, side);
+  grid.forEach((score, i) => {
+    const at = (side - 1 - Math.floor(i / side)) * side + (i % side);
+    image.data.set([...COLOURS[Number(score > 0.5)], 240 * Math.abs(score - 0.5)], 4 * at);
+  });
+  $("shades").getContext("2d").putImageData(image, 0, 0);
+}
+
+// In each cell of the grid, a line between the places on its edges where the output is 0.5.
+function boundaryOf(grid) {
+  const side = Math.sqrt(grid.length);
+  let path = "";
+  for (let i = 0; i < grid.length - side; i++) {
+    if (i % side === side - 1) continue;
+    const corners = [[0, 0], [1, 0], [1, 1], [0, 1]].map(([x, y]) => [(i % side) + x, Math.floor(i / side) + y, grid[i + x + y * side] - 0.5]);
+    const crossings = corners.flatMap(([x, y, a], k) => {
+      const [nextX, nextY, b] = corners[(k + 1) % 4];
+      const [share, scale] = [a / (a - b), SIDE / (side - 1)];
+      return a > 0 === b > 0 ? [] : [`${(x + (nextX - x) * share) * scale},${SIDE - (y + (nextY - y) * share) * scale}`];
+    });
+    path += crossings.map((point, k) => (k % 2 ? "L" : "M") + point).join("");
+  }
+  return path;
+}
+
+// `view` is the plane's left, bottom and side. Class 0 is squares, so colour is not the only clue.
+export function drawPlane({ points, view: [left, bottom, side], grid, chosen, cursor }) {
+  drawShades(grid);
+  const [svg, radius] = [emptied("marks"), points.length > 8 ? 5.5 : 10];
+  const place = ([x, y]) => [(SIDE * (x - left)) / side, SIDE * (1 - (y - bottom) / side)];
+  add(svg, "path", { class: "boundary", d: boundaryOf(grid) });
+  points.forEach((point, i) => {
+    const [x, y] = place(point);
+    const shape = { x: x - radius, y: y - radius, width: 2 * radius, height: 2 * radius, rx: point[2] ? radius : 1.5 };
+    add(svg, "rect", { class: `point class${point[2]}`, ...shape });
+    if (i === chosen) add(svg, "circle", { class: "ring", cx: x, cy: y, r: radius + 7 });
+  });
+  if (cursor) add(svg, "path", { class: "cursor", d: `M${place(cursor)}m-12,0h24m-12,-12v24` });
+}
+
+// `curve` has an epoch and its loss for each point. Epochs are on a log scale.
+export function drawCurve(curve, lastEpoch) {
+  const svg = emptied("curve");
+  const { width, height } = svg.getBoundingClientRect();
+  const [left, right, upper, lower] = [42, width - 8, 10, height - 22];
+  const most = Math.max(0.25, ...curve.map(([, loss]) => loss));
+  const x = (epoch) => left + ((right - left) * Math.log1p(epoch)) / Math.log1p(lastEpoch);
+  const y = (loss) => lower - ((lower - upper) * loss) / most;
+  const label = (text, x, y, anchor) => add(svg, "text", { x, y, "text-anchor": anchor }, text);
+  add(svg, "path", { d: `M${left},${upper}V${lower}H${right}` });
+  add(svg, "path", { class: "loss", d: curve.map(([epoch, loss], i) => `${i ? "L" : "M"}${x(epoch)},${y(loss)}`).join("") });
+  if (curve.length) add(svg, "circle", { cx: x(curve.at(-1)[0]), cy: y(curve.at(-1)[1]), r: 4 });
+  label(written(most, 2), left - 6, upper + 5, "end");
+  label(0, left - 6, lower, "end");
+  label(say("epoch"), left, lower + 17, "start");
+  label(lastEpoch, right, lower + 17, "end");
+  for (let epoch = 10; x(epoch) < right - 55; epoch *= 10) if (x(epoch) > left + 55) label(epoch, x(epoch), lower + 17, "middle");
+}

@@ -1,0 +1,99 @@
+"""Explore: the live view of the code in the editor."""
+
+import io
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from typing import Any
+
+from gradwalk.autograd.engine import chain_rule, topological_order
+from gradwalk.autograd.show.language import _, current_language
+from gradwalk.autograd.show.live import LiveGraph, Numbers, Run, describe
+from gradwalk.autograd.show.names import given_names
+from gradwalk.autograd.show.player import Json
+from gradwalk.autograd.show.scene import TooLargeError
+from gradwalk.autograd.show.text import number
+from playground.worker import freeing
+from playground.worker.script import FILE, Script
+
+_MOST_NODES, _MOST_LISTED, _MOST_PRINTED = 5_000, 12, 5_000
+_graphs: dict[str, LiveGraph] = {}  # the latest, by its channel
+
+
+class _Printed(io.StringIO):
+    """Keeps the start of what the code prints, however long it goes on."""
+
+    def write(self, text: str) -> int:
+        super().write(text[: max(0, _MOST_PRINTED - self.tell())])
+        return len(text)
+
+
+def load(code: str, numbers: Numbers, channel: str) -> Json:
+    """The player's `data` for this code, or a `summary` of a large graph, or an `error`."""
+    freeing.protect()
+    printed, runs = _Printed(), list[Run]()
+    try:
+        with redirect_stdout(printed), redirect_stderr(printed):
+            script = Script(code)
+            printed.seek(printed.truncate(0))
+            with script.run({}) as first:
+                runs.append(first)
+        _require_small(first)
+
+        @contextmanager
+        def run(numbers: Numbers) -> Iterator[Run]:
+            if runs:  # which spares a slow script its second run
+                yield runs.pop()
+                return
+            with redirect_stdout(_Printed()), script.run(numbers) as again:
+                _require_small(again)
+                yield again
+
+        graph = LiveGraph(run, channel, lang=current_language())
+        reply: Json = {"data": graph.start()[0]}
+        graph.numbers = dict(numbers)  # which the page gets when it asks, even if they fail
+        _graphs.clear()
+        _graphs[channel] = graph
+    except TooLargeError:
+        reply = {"summary": _summary(first)}
+    except BaseException as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "numpy":
+            raise
+        reply = _located(error)
+    return reply | {"printed": printed.getvalue()}
+
+
+def answer(code: str, numbers: Numbers, channel: str, request: Json) -> Json:
+    """The reply to a request of the player. If Python was stopped since, the code is run again."""
+    if channel not in _graphs:
+        loaded = load(code, numbers, channel)
+        if "data" not in loaded:
+            return {"error": loaded.get("error", "")}
+    return _graphs[channel].answer(request)
+
+
+def _require_small(run: Run) -> None:
+    if len(topological_order(run.root)) > _MOST_NODES:
+        raise TooLargeError(_("This graph is too large to draw."))
+
+
+def _summary(run: Run) -> str:
+    order = topological_order(run.root)
+    grads, leaves = chain_rule(order), [x for x in order if x.op is None]
+    shown = [run.root, *leaves[:_MOST_LISTED]]
+    names = given_names(run.names, {id(node): node for node in shown})
+    lines = [
+        f"{x.label or names.get(x, '…')} = {number(x.data, 6)}   ∇ {number(grads.get(x, 0), 6)}"
+        for x in shown
+    ]
+    said = _("This graph has {count} nodes, too many to draw.", count=len(order))
+    return "\n".join([said, *lines, *["…"] * (len(leaves) > _MOST_LISTED)])
+
+
+def _located(error: Any) -> Json:
+    """An error with its line: the deepest one of the user's own."""
+    if isinstance(error, SyntaxError) and error.filename == FILE:
+        return {"error": f"{type(error).__name__}: {error.msg}", "line": error.lineno}
+    frames = traceback.walk_tb(error.__traceback__)
+    lines = [line for frame, line in frames if frame.f_code.co_filename == FILE]
+    return {"error": describe(error), "line": lines[-1] if lines else None}

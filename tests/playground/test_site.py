@@ -1,0 +1,336 @@
+"""The built site, in a browser. Every server here is the test's own, on this machine."""
+
+import base64
+import json
+import re
+import zlib
+from pathlib import Path
+
+import pytest
+from browsing import LAPTOP, PHONE, Page, axe_source, launch, serving
+from playwright.sync_api import expect
+from showing import missing
+from watching import box, chromium, drag, watched
+
+pytestmark = pytest.mark.site
+
+BUILD = Path(__file__).parents[2] / "build"
+CHAIN = """x = Value(1)
+y = x
+for _ in range(100_000):
+    y = y + x
+y.backward()
+print("grad", x.grad)
+del y
+print("freed")
+x * 2"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def host():
+    if not (BUILD / "playground.html").exists():
+        missing("the site, from `make playground`")
+    with serving(BUILD) as server:
+        yield server
+
+
+@pytest.fixture
+def page(browser, host):
+    host.asked.clear()
+    with watched(browser, host.url, *LAPTOP) as page:
+        page.goto(f"{host.url}/playground/")
+        yield page
+
+
+def player(page):
+    return page.locator("#graph").content_frame
+
+
+def write(page, text, editor="#code"):
+    page.locator(f"{editor} .cm-content").click()
+    page.keyboard.press("Control+a")
+    page.keyboard.insert_text(text)
+
+
+def says(page, name, label):
+    expect(box(player(page), name)).to_have_attribute("aria-label", label)
+
+
+def link_of(page):
+    page.locator("#share").click()
+    expect(page.locator("#notice")).to_contain_text("link")
+    return page.url
+
+
+def test_it_opens_on_a_pass_that_steps_before_python_has_come(browser, host):
+    with watched(browser, host.url, *LAPTOP) as page:
+        page.route("**/*.bin", lambda route: None)  # which leaves each download waiting
+        page.goto(f"{host.url}/playground/")
+        player(page).locator("#next").click(click_count=2)
+        says(page, "h1", "h1 = σ(z1), 0.667")
+        expect(page.locator("#progress")).to_be_visible()
+        page.unroute_all(behavior="ignoreErrors")
+
+
+def test_a_drag_moves_every_number_and_keeps_the_step_and_the_zoom_without_numpy(page, host):
+    graph = player(page)
+    expect(graph.locator("#live")).to_be_visible()
+    graph.locator("#step").fill("14")
+    graph.locator("#in").click()
+    before = box(graph, "u").bounding_box()
+    drag(page, box(graph, "c"), 100)
+    says(page, "u", "u = Σ, 1.04, gradient −0.101")
+    page.mouse.up()
+    expect(graph.locator("#math")).to_contain_text("−0.101")
+    expect(graph.locator("#position")).to_contain_text("14 of")
+    assert box(graph, "u").bounding_box() == pytest.approx(before, abs=1)
+    box(graph, "h2").hover()
+    expect(page.locator(".marked")).to_contain_text("h2 = sigmoid(z2)")
+    assert not any("numpy" in path for path in host.asked)
+
+
+def test_a_formula_goes_live_an_error_shows_at_its_line_and_work_survives_a_reload(page):
+    write(page, "x = Value(3)\ny = x * z\ny")
+    expect(page.locator(".at-fault")).to_have_text("y = x * z")
+    expect(page.locator(".complaint")).to_contain_text("NameError")
+    write(page, "log(w) * 2")
+    says(page, "w", "w = 0.5, gradient 4")
+    player(page).locator("#number").fill("-1")
+    expect(player(page).locator("#trouble")).to_contain_text("log(-1.0) is undefined")
+    player(page).locator("#number").fill("8")
+    says(page, "w", "w = 8, gradient 0.25")
+    page.reload()
+    says(page, "w", "w = 8, gradient 0.25")
+    page.locator("#examples").select_option("twice")
+    says(page, "x", "x = 3, gradient 10")
+    page.locator("#examples").select_option("")
+    expect(page.locator("#code")).to_contain_text("log(w) * 2")
+
+
+def test_code_that_needs_numpy_gets_it(page):
+    write(
+        page,
+        "from gradwalk import nn\nnet = nn.MLP(1, [1], seed=1)\nnn.mse(net([2.0]), 1)",
+    )
+    expect(box(player(page), "net.0.weight[0,0]")).to_be_visible()
+
+
+@pytest.mark.parametrize(
+    "code, needs_stop, said",
+    [
+        ("x = Value(1)\nwhile True:\n    pass", True, "Stopped"),
+        ("x = Value(1)\nwhile True:\n    x = x + 1", True, "Stopped"),
+        ("import os\nos.abort()", False, "crashed"),
+    ],
+)
+def test_a_loop_or_a_crash_loses_no_text_and_python_comes_back(page, code, needs_stop, said):
+    expect(player(page).locator("#slice circle")).to_be_visible()
+    write(page, code)
+    if needs_stop:
+        page.locator("#stop").click()
+    expect(page.locator("#cover")).to_contain_text(said)
+    expect(page.locator("#code .cm-line").last).to_have_text(code.splitlines()[-1])
+    write(page, "x * x")
+    says(page, "x", "x = 0.5, gradient 1")
+
+
+def test_mending_an_endless_loop_stops_it(page):
+    write(page, "x = Value(1)\nwhile x:\n    pass")
+    expect(page.locator("#stop")).to_be_visible()
+    write(page, "x * x")
+    says(page, "x", "x = 0.5, gradient 1")
+
+
+def test_a_drag_into_an_endless_loop_can_be_stopped_and_dragged_back(page):
+    write(page, "x = Value(1)\nwhile x > 50:\n    pass\nx * x")
+    says(page, "x", "x = 1, gradient 2")
+    player(page).locator("#number").fill("60")
+    page.locator("#stop").click()
+    expect(player(page).locator("#trouble")).to_contain_text("Stopped")
+    player(page).locator("#number").fill("3")
+    says(page, "x", "x = 3, gradient 6")
+
+
+def test_a_chain_of_100000_nodes_is_built_differentiated_and_freed(page):
+    write(page, CHAIN)
+    expect(page.locator("#printed")).to_have_text("grad 100001.0\nfreed")
+    write(page, CHAIN.partition("del y")[0])
+    expect(page.locator("#cover")).to_contain_text("100,001 nodes")
+    write(page, "w * w")
+    says(page, "w", "w = 0.5, gradient 1")
+
+
+def test_a_links_code_is_shown_and_runs_only_when_asked_and_the_visitors_work_is_kept(
+    page, browser, host
+):
+    write(page, "print('it ran')\nq = Value(2)\nq * q")
+    says(page, "q", "q = 2, gradient 4")
+    player(page).locator("#number").fill("5")
+    says(page, "q", "q = 5, gradient 10")
+    link = link_of(page)
+    with watched(browser, host.url, *LAPTOP) as visitor:
+        visitor.goto(f"{host.url}/playground/")
+        write(visitor, "mine * 3")
+        says(visitor, "mine", "mine = 0.5, gradient 3")
+        visitor.goto(link)
+        for _ in range(2):
+            expect(visitor.locator("#cover")).to_contain_text("came with a link")
+            expect(visitor.locator("#status")).to_contain_text("live")
+            visitor.locator("#language").select_option("en")
+            expect(visitor.locator("#code")).to_contain_text("it ran")
+            expect(visitor.locator("#printed")).to_be_empty()
+            visitor.reload()
+        visitor.locator("#run").click()
+        says(visitor, "q", "q = 5, gradient 10")
+        visitor.locator("#back").click()
+        says(visitor, "mine", "mine = 0.5, gradient 3")
+
+
+def test_a_damaged_or_newer_link_says_so_and_loses_nothing(page):
+    write(page, "kept * 3")
+    address, fragment = link_of(page).split("#")
+    state = json.loads(zlib.decompress(base64.urlsafe_b64decode(fragment[3:] + "==")))
+    forged = base64.urlsafe_b64encode(
+        zlib.compress(json.dumps(state | {"layers": [10**9]}).encode())
+    )
+    flipped = fragment[:99] + ("B" if fragment[99] == "A" else "A") + fragment[100:]
+    faults = dict.fromkeys([fragment[:-9], flipped, "nonsense", f"v1.{forged.decode()}"], "damaged")
+    for wrong, said in (faults | {"v2" + fragment[2:]: "newer"}).items():
+        with page.expect_event("load"):
+            page.goto(f"{address}#{wrong}")
+        expect(page.locator("#notice")).to_contain_text(said)
+        expect(page.locator("#code")).to_contain_text("kept * 3")
+
+
+def test_code_in_the_worker_reaches_neither_the_network_nor_the_page(browser, host, tmp_path):
+    """Each way out is tried, towards the site's own server and towards a second one."""
+    with serving(tmp_path) as other:
+        page = browser.new_page()
+        page.goto(f"{host.url}/playground/")
+        expect(page.locator("#status")).to_contain_text("live")
+        tries = (Path(__file__).parent / "escapes.js").read_text("utf-8")
+        # This runs with all of the worker's rights, which are the most that its Python could get.
+        urls = [f"{server.url}/leak" for server in (host, other)]
+        (worker,) = page.workers
+        outcomes = worker.evaluate(tries, urls)
+        assert len(outcomes) == 16 and [x for x in outcomes if "worked" in x] == []
+
+        markup = f"<img src='{other.url}/leak' id=planted>"
+        write(page, f'print("{markup}")\nx = Value(1, "{markup}")\nx * x')
+        expect(page.locator("#printed")).to_contain_text(markup)
+        expect(player(page).locator("#graph")).to_contain_text(markup)
+        write(page, f'import urllib.request\nurllib.request.urlopen("{other.url}/leak")')
+        expect(page.locator(".complaint")).to_contain_text("Error")
+        assert not any(frame.locator("#planted").count() for frame in page.frames)
+        assert other.asked == [] and not any("leak" in path for path in host.asked)
+        page.goto(urls[1])  # the server does notice a request
+        assert "/leak" in other.asked
+        page.close()
+
+
+def test_the_lessons_settings_end_at_its_outputs_and_a_point_shows_its_pass(page, browser, host):
+    page.locator("#tab-train").click()
+    page.locator("#go").click()
+    expect(page.locator("#epoch")).to_have_text(re.compile(r"^\d{3,} of"))
+    page.locator("#go").click()  # a pause changes nothing
+    page.locator("#go").click()
+    expect(page.locator("#epoch")).to_have_text("5000 of 5000", timeout=240_000)
+    outputs = ["0.006614", "0.989281", "0.989205", "0.015487"]
+    expect(page.locator("#outputs li")).to_contain_text(outputs)
+    with watched(browser, host.url, *LAPTOP) as visitor:
+        visitor.goto(link_of(page))
+        expect(visitor.locator("#outputs li")).to_contain_text(outputs)
+        visitor.locator(".point").nth(1).click()
+        example = visitor.locator("#example").content_frame
+        expect(example.locator("#graph")).to_contain_text("x₂ = 1")
+        example.locator("#step").fill("34")
+        expect(box(example, "y")).to_have_attribute("aria-label", re.compile("0.989"))
+
+
+def test_a_net_that_does_not_learn_is_diagnosed_and_points_of_ones_own_are_learned(page):
+    page.locator("#tab-train").click()
+    page.locator("#layers").fill("99")
+    page.locator("#rate").click()
+    expect(page.locator("#train-fault")).to_contain_text("1 to 16")
+    page.locator("#layers").fill("۱")
+    page.locator("#epochs").fill("800")
+    page.locator("#go").click()
+    expect(page.locator("#diagnosis")).to_contain_text("It is stuck")
+    page.locator("[value=own]").check()
+    page.locator("#go").click()
+    expect(page.locator("#train-fault")).to_contain_text("both classes")
+    for label, x in ("0", 60), ("1", 300):
+        page.locator(f"[name=class][value='{label}']").check()
+        page.locator("#plane").click(position={"x": x, "y": 100})
+    page.locator("#go").click()
+    expect(page.locator("#epoch")).to_have_text("500 of 500")
+    expect(page.locator("#score")).to_have_text("2 of 2")
+
+
+def test_an_engine_is_checked_with_a_picture(page):
+    page.locator("#tab-check").click()
+    page.locator("#examine").click()
+    expect(page.locator("#report")).to_contain_text("where += belongs")
+    assert (
+        page.locator("#report img").evaluate("(image) => image.decode().then(() => image.width)")
+        > 99
+    )
+    from cases.engines import RIGHT
+
+    for source in RIGHT.values():
+        write(page, source, "#engine")
+        expect(page.locator("#report")).to_have_class(re.compile("outdated"))
+        page.locator("#examine").click()
+        expect(page.locator("#report")).not_to_have_class(re.compile("outdated"))
+        expect(page.locator("#report")).to_contain_text("passes")
+
+
+@pytest.mark.parametrize("size, lang, theme", [(LAPTOP, "en", "light"), (PHONE, "fa", "dark")])
+def test_the_single_file_opens_from_disk_and_each_screen_fits_and_passes_axe(
+    browser, host, size, lang, theme
+):
+    with watched(browser, (BUILD / "playground.html").as_uri(), *size) as page:
+        page.add_init_script(axe_source())
+        page.emulate_media(color_scheme=theme)
+        page.goto((BUILD / "playground.html").as_uri())
+        page.locator("#language").select_option(lang)
+        expect(player(page).locator("html")).to_have_attribute("lang", lang)
+        expect(player(page).locator("#live")).to_be_visible()
+        for tab, button, result in [
+            ("explore", "#run", "[data-status=live]"),
+            ("train", "#restart", "#outputs li"),
+            ("check", "#examine", "#report img"),
+        ]:
+            page.locator(f"#tab-{tab}").press("Enter")
+            page.locator(button).press("Enter")
+            expect(page.locator(result).first).to_be_visible()
+            assert page.evaluate("document.documentElement.scrollWidth") <= size[0]
+            for frame in page.main_frame, page.locator("#graph").element_handle().content_frame():
+                found = frame.evaluate("axe.run({ iframes: false }).then((x) => x.violations)")
+                serious = [x for x in found if x["impact"] in ("serious", "critical")]
+                assert [(x["id"], x["nodes"][0]["html"]) for x in serious] == []
+                if tab != "explore":
+                    break
+
+
+@pytest.mark.parametrize("from_disk", [False, True])
+def test_it_goes_live_in_firefox(host, tmp_path, from_disk):
+    with launch("firefox") as driver:
+        page = Page(driver, LAPTOP, tmp_path)
+        driver.get((BUILD / "playground.html").as_uri() if from_disk else f"{host.url}/playground/")
+        page.wait("return document.getElementById('status').dataset.status === 'live'")
+        driver.switch_to.frame(page.one("#graph"))
+        page.wait("return document.getElementById('number').value")
+        page.fill("#number", "1")
+        page.wait("return document.querySelector('.held > rect').ariaLabel.includes('= 1,')")
+        assert page.said("c") == "c = 1, gradient −0.101"
+        driver.switch_to.default_content()
+        page.click("#tab-train")
+        page.wait("return document.querySelector('#outputs li')")
+        assert "[0, 1] → 0.508995" in page.text("#outputs")

@@ -1,0 +1,168 @@
+"""The playground's Python, run without a browser."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gradwalk import nn
+from gradwalk.autograd import Value
+from playground.bake import EXAMPLES, HERE, presets
+from playground.worker import handle, train
+
+
+@pytest.fixture(autouse=True)
+def engine_left_as_it_was():
+    yield
+    if "__del__" in vars(Value):
+        del Value.__del__
+
+
+def call(name, **fields):
+    return json.loads(handle(json.dumps({"call": name, "lang": "en", **fields})))
+
+
+def load(code, numbers=None):
+    return call("explore.load", code=code, numbers=numbers or {}, channel="test")
+
+
+def ask(**request):
+    return call("explore.answer", code="", numbers={}, channel="test", request=request)
+
+
+def boxes(reply):
+    rows = reply["data"]["first"]["boxes"]
+    return {box[0][0][1].split(" = ")[0]: [row[0][1] for row in box] for box in rows}
+
+
+def example(name):
+    return (HERE / "examples" / f"{name}.txt").read_text("utf-8")
+
+
+def test_the_opening_pass_is_the_lessons_and_each_box_knows_its_line():
+    reply = load(example("xor"))
+    shown = boxes(reply)
+    assert shown["L"][1] == "0.241" and shown["w32"] == ["w32 = −0.101", "∇ 0.0497"]
+    for name, line in zip(shown, reply["data"]["live"]["lines"], strict=True):
+        assert name in example("xor").splitlines()[line - 1]
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_every_example_has_boxes_to_drag(name):
+    load(example(name))
+    assert all(leaf["box"] is not None for leaf in ask()["leaves"]) and ask()["leaves"]
+
+
+@pytest.mark.parametrize(
+    "formula, names",
+    [
+        ("tanh(w*x + b)", "wxb"),
+        ("  L = (w×x − t)²  # loss", "wxt"),
+        ("# a note\nx^2 + ۲*e*pi", "xe"),
+        ("log(x - 1) + ln(total)", ["x", "total"]),
+        ("sum(k * x for k in range(3))", "x"),
+    ],
+)
+def test_the_unknown_names_of_a_formula_become_leaves(formula, names):
+    assert "data" in load(formula)
+    assert [leaf["name"] for leaf in ask()["leaves"]] == list(names)
+
+
+def test_a_caret_is_a_power_with_a_powers_precedence():
+    assert boxes(load("2*x^2 + 1"))["x"] == ["x = 0.5", "∇ 2"]
+
+
+def test_the_code_is_run_again_on_a_changed_number_and_a_link_restores_it():
+    load(example("branch"))
+    reply = ask(set={ask()["leaves"][0]["key"]: 4})
+    assert boxes(reply)["w"] == ["w = 4", "∇ 0.5"]
+    load(example("branch"), reply["numbers"])
+    assert boxes(ask())["w"] == ["w = 4", "∇ 0.5"]
+
+
+def test_the_root_is_the_last_line_or_else_the_value_that_was_made_last():
+    assert load("x = Value(3)\ny = x * x\nz = y + 1\ny")["data"]["root"] == "y"
+    reply = load("y = x = Value(3)\ny = x * x\ny.backward()\nprint(x.grad)")
+    assert reply["data"]["root"] == "y" and reply["printed"] == "6.0\n"
+
+
+def test_a_leaf_that_the_code_trains_cannot_be_dragged():
+    load("w, x = Value(1), Value(2)\nw.data -= 0.5\nL = w * x")
+    assert [leaf["name"] for leaf in ask()["leaves"]] == ["x"]
+
+
+@pytest.mark.parametrize(
+    "code, error, line",
+    [
+        ("x = Value(1)\ny = (x +\n", "SyntaxError", 2),
+        ("def f(x):\n    return log(x)\n\nf(Value(-1))", "log(-1.0) is undefined", 2),
+        ("x = Value(1)\n\nx * z", "NameError", 3),
+        ("x = Value(1)\nmath.exp(x)", "cut the graph", 2),
+        ("x = 1\nraise SystemExit", "SystemExit", 2),
+        ("x = 3\nx * x", "no Value to draw", None),
+        ("", "no Value to draw", None),
+    ],
+)
+def test_an_error_comes_with_its_line(code, error, line):
+    reply = load(code)
+    assert error in reply["error"] and reply["line"] == line
+
+
+def test_a_graph_too_large_to_draw_gives_its_gradients_as_text():
+    reply = load("x = Value(1)\ny = x\nfor _ in range(6000):\n    y = y + x\nprint('x' * 10**6)")
+    assert "6,001 nodes" in reply["summary"] and "x = 1   ∇ 6001" in reply["summary"]
+    assert len(reply["printed"]) <= 5000
+
+
+def test_exploring_does_not_load_numpy():
+    script = (
+        "import sys; from playground.worker import explore;"
+        "assert 'data' in explore.load('tanh(w*x)', {}, ''); assert 'numpy' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=Path(HERE).parent, check=True)
+
+
+def settings(data, **changes):
+    return presets()[data] | {"data": data, "seed": 1, "weights": []} | changes
+
+
+def advance(given, epochs):
+    return call("train.advance", settings=given, epochs=epochs, view=given["view"])
+
+
+def test_training_in_pieces_ends_at_the_lessons_four_outputs():
+    reply = advance(settings("xor", weights=advance(settings("xor"), 1234)["weights"]), 5000 - 1234)
+    lessons = [0.0066135640026, 0.9892813388615, 0.9892053998248, 0.0154867865241]
+    assert reply["outputs"] == pytest.approx(lessons, abs=1e-12)
+
+
+@pytest.mark.parametrize("activation", ["sigmoid", "tanh", "relu"])
+def test_the_background_has_the_engines_own_outputs(activation):
+    model = nn.MLP(2, [4, 3, 1], activation=activation, output="sigmoid", seed=0)
+    points = np.random.default_rng(0).normal(0, 2, (20, 2))
+    assert train.outputs_on(model, activation, points) == pytest.approx(nn.predict(model, points))
+
+
+def test_a_net_that_cannot_learn_is_diagnosed():
+    given = settings("xor", layers=[1])
+    reply = advance(given, 800)
+    found = call(
+        "train.diagnose", settings=given | {"weights": reply["weights"]}, losses=reply["losses"]
+    )
+    assert [finding["kind"] for finding in found["findings"]] == ["stuck"]
+
+
+def test_the_check_names_the_bug_and_notices_its_repair(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "argv", list(sys.argv))
+    faulty = (HERE / "engine.txt").read_text("utf-8")
+    (finding,) = call("check.report", code=faulty)["findings"]
+    assert finding["kind"] == "overwrites" and "<svg" in finding["picture"]
+    mended = faulty.replace("grad = other.data", "grad += other.data").replace(
+        "grad = self.data", "grad += self.data"
+    )
+    assert call("check.report", code=mended)["verdict"] == "pass"
+    assert call("check.report", code="x = 1\nclass Value(:")["line"] == 2
