@@ -1,4 +1,4 @@
-"""Makes the images in docs/images. The animation needs `chromium` on PATH.
+"""Makes the images in docs/images. The animations need `chromium`, and `make playground`.
 
 Run it from the repository's root: python scripts/images.py
 """
@@ -17,15 +17,9 @@ from gradwalk import nn
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 import tiny_gpt
+from browsing import OFFLINE
 
-IMAGES = Path(__file__).parent.parent / "docs" / "images"
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--no-first-run",
-]
+IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
 
 
 def xor_net():
@@ -46,8 +40,9 @@ def piled_up():
     picture("piled", L)
 
 
-def film(page):
+def stepping(page):
     """Yields how many milliseconds to hold each view, once the page shows it."""
+    page.wait_for_function("() => window.player?.ready.then(() => true)")
     yield 1200
     for milliseconds in [450] * 10 + [1500] * 5 + [300] * 18 + [1200]:
         page.keyboard.press("ArrowRight")
@@ -56,22 +51,43 @@ def film(page):
     yield 4000
 
 
-def animation(story):
-    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+def dragging(page):
+    player = page.locator("#graph").content_frame
+    player.locator("#slice circle").wait_for(timeout=60_000)
+    player.locator("#step").fill("34")
+    place = player.locator(".box", has_text="v1 =").bounding_box()
+    x, y = place["x"] + place["width"] / 2, place["y"] + place["height"] / 2
+    page.mouse.move(x, y)
+    yield 1200
+    page.mouse.down()
+    for pixels in [*range(15, 211, 15), *range(195, -196, -15), *range(-180, 1, 15)]:
+        page.mouse.move(x + pixels, y)
+        page.wait_for_timeout(400)  # by when the caption is back
+        yield 90
+    page.mouse.up()
+    player.locator("#rate").fill("1")
+    for _ in range(5):
+        player.locator("#descend").click()
+        page.wait_for_timeout(400)
+        yield 700
+
+
+def animation(name, path, size, film):
+    with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
-        page = browser.new_page(viewport={"width": 1100, "height": 690})
-        page.goto(story.save(Path(folder) / "player.html").as_uri())
+        page = browser.new_page(viewport=dict(zip(("width", "height"), size, strict=True)))
+        page.goto(path.as_uri())
         views = [
             (Image.open(io.BytesIO(page.screenshot())).convert("RGB"), ms) for ms in film(page)
         ]
     # With one palette for all frames, each needs to store only what has changed.
-    sample = Image.new("RGB", (1100, 3 * 690))
+    sample = Image.new("RGB", (size[0], 3 * size[1]))
     for i, (image, _) in enumerate([views[14], views[-2], views[-1]]):
-        sample.paste(image, (0, 690 * i))
+        sample.paste(image, (0, size[1] * i))
     palette = sample.quantize(128, Image.Quantize.MAXCOVERAGE, kmeans=2)
     first, *rest = (image.quantize(palette=palette, dither=Image.Dither.NONE) for image, _ in views)
     durations = [milliseconds for _, milliseconds in views]
-    first.save(IMAGES / "player.gif", save_all=True, append_images=rest, duration=durations, loop=0)
+    first.save(IMAGES / name, save_all=True, append_images=rest, duration=durations, loop=0)
 
 
 if __name__ == "__main__":
@@ -81,4 +97,7 @@ if __name__ == "__main__":
     picture("batch", ag.mean(nn.mse(model(x), t) for x, t in zip(X, y, strict=True)))
     piled_up()
     picture("gpt", tiny_gpt.with_modules(tiny_gpt.GPT()))
-    animation(ag.explain(nn.mse(xor_net()([0, 1]), 1), lr=1))
+    with tempfile.TemporaryDirectory() as folder:
+        saved = ag.explain(nn.mse(xor_net()([0, 1]), 1), lr=1).save(Path(folder) / "player.html")
+        animation("player.gif", saved, (1100, 690), stepping)
+    animation("playground.gif", IMAGES.parents[1] / "build/playground.html", (1366, 657), dragging)
