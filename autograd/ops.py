@@ -258,7 +258,7 @@ def softmax(xs: Iterable[Scalar]) -> list[Any]:
         weights = [exp(sub(x, top)) for x in xs]
         whole = total(weights)
         chances = [_probability(weight, whole) for weight in weights]
-    for i, chance in enumerate(chances, 1):
+    for i, chance in enumerate(chances):  # from 0, as classes are counted
         chance.label = "p" + str(i).translate(_SUBSCRIPTS)
     return chances
 

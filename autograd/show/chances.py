@@ -8,10 +8,10 @@ from gradwalk.autograd.show import text
 from gradwalk.autograd.show.language import _
 from gradwalk.autograd.show.text import Reading, by_name, number, subscript
 
-_MOST_LISTED = 12
+MOST_LISTED = 12
 
 
-def _chances(node: Value) -> list[tuple[str, float, float]]:
+def chances_of(node: Value) -> list[tuple[str, float, float]]:
     """For each logit of a cross-entropy: its mark, its probability and its target."""
     if node.op is None or node.op.name not in ("cross_entropy", "bce") or not node.inputs:
         return []
@@ -30,7 +30,7 @@ def _target_letter(node: Value) -> str:
 
 def rule(node: Value, index: int, read: Reading = by_name) -> str:
     """The slope of `node` with respect to one input, by names or with the numbers in it."""
-    chances = _chances(node)
+    chances = chances_of(node)
     if index >= len(chances):
         return text.rule(node, index, read)
     mark, p, y = chances[index]
@@ -41,7 +41,7 @@ def rule(node: Value, index: int, read: Reading = by_name) -> str:
 
 def chances_line(node: Value, digits: int = 3) -> list[str]:
     """What p and y are, if this node is a cross-entropy."""
-    chances = _chances(node)
+    chances = chances_of(node)
     if not chances:
         return []
     target, letter = node.inputs[-1].data, _target_letter(node)
@@ -52,7 +52,7 @@ def chances_line(node: Value, digits: int = 3) -> list[str]:
     listed = [
         f"p{mark} = {number(p, digits)}"
         for k, (mark, p, is_target) in enumerate(chances)
-        if k < _MOST_LISTED or is_target
+        if k < MOST_LISTED or is_target
     ]
     listed += ["…"] * (len(listed) < len(chances))
     return [

@@ -84,6 +84,7 @@ class Recording:
             known += [(node, _plain(str(name))) for node, name in self.names.items()]
             found = found or [node for node, name in known if f".{name}".endswith(f".{plain}")]
             found = found or [node for node, old in self.labels.items() if _plain(old) == plain]
+            found = found or [node for node, name in known if _bare(name) == _bare(plain) != ""]
             found = list(dict.fromkeys(found))
         if len(found) == 1:
             return found[0]
@@ -100,6 +101,11 @@ def _plain(name: str) -> str:
     """A name as it may be typed: w12 for w₁₂, and wq[3][1] or wq[3, 1] for wq[3,1]."""
     name = unicodedata.normalize("NFKC", name).replace("][", ",").replace(", ", ",")
     return name if name.isascii() else "".join(c for c in name if unicodedata.category(c) != "Cf")
+
+
+def _bare(name: str) -> str:
+    """The same without its punctuation: w132 for w⁽¹⁾₃,₂."""
+    return "".join(x for x in name if x not in "()[],")
 
 
 def is_parameter(node: Value) -> bool:

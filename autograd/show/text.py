@@ -162,6 +162,8 @@ def rule(node: Value, index: int, read: Reading = by_name) -> str:
     assert op is not None
     if op is OPS["sigmoid"] and read is by_name:
         return "σ·(1−σ)"
+    if op is OPS["where"] and is_bare(node.inputs[0]):  # the choice is made, and has no name
+        return number(node.slopes[index] or 0.0)
     if op is OPS["pow"] and index == 0 and _is_square_or_cube(node):
         template = "2·$1" if node.inputs[1].data == 2 else "3·$1²"
     elif callable(op.text):

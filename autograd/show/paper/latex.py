@@ -1,9 +1,10 @@
 """A pass as equations in LaTeX."""
 
+import re
 from collections.abc import Iterator
 
 from gradwalk.autograd.engine import Value
-from gradwalk.autograd.show.chances import chances_line, rule
+from gradwalk.autograd.show.chances import chances_of, rule
 from gradwalk.autograd.show.paper.tex import END, START, label, mathematics
 from gradwalk.autograd.show.paper.working import Use, uses_of
 from gradwalk.autograd.show.player import Digits
@@ -76,7 +77,12 @@ def _derivative(top: Value, bottom: Value) -> str:
 
 def _forward(node: Value, digits: Digits) -> str:
     sides = [formula(node, _marked), formula(node, digits.text), digits.text(node)]
-    return _name(node) + _lines([_terms(side) for side in dict.fromkeys(sides)])
+    lines = [_name(node) + _lines([_terms(side) for side in dict.fromkeys(sides)])]
+    for i, (_, p, y) in enumerate(chances_of(node)):  # what its slopes, p − y, are made of
+        chance, target = map(mathematics, rule(node, i).split(" − "))
+        p_is, y_is = (mathematics(number(x, _DIGITS)) for x in (p, y))
+        lines.append(rf"{chance} &= {p_is}, \quad {target} = {y_is}")
+    return " \\\\\n".join(lines)
 
 
 def _backward(root: Value, node: Value, uses: list[Use], digits: Digits) -> str:
@@ -85,18 +91,20 @@ def _backward(root: Value, node: Value, uses: list[Use], digits: Digits) -> str:
         grad, slope = _derivative(root, use.user), _derivative(use.user, node)
         size = max(len(root.label), len(use.user.label), len(node.label)) + 2
         chain.append((rf"{grad}\cdot {slope}", 2 * size))
-        stated = rule(*use, by_name if chances_line(use.user) else _marked)
+        stated = rule(*use, by_name if chances_of(use.user) else _marked)
         stated = stated if stated.strip(START + END).isalnum() else f"({stated})"
         rules.append((rf"{grad}\cdot {mathematics(stated)}", size + len(stated)))
         product = f"{factor(use.user.grad, _DIGITS)}×{factor(use.slope, _DIGITS)}"
         numbers += _terms("0" if use.is_flat else product)
-    sides = [chain, rules, numbers, _terms(number(node.grad, _DIGITS))]
+    # With several uses, ∂user/∂node would also count the other ways from one to the other.
+    sides = [chain] if len(uses) == 1 else []
+    sides += [rules, numbers, _terms(number(node.grad, _DIGITS))]
     return _derivative(root, node) + _lines(sides)
 
 
 def _terms(text: str) -> list[tuple[str, int]]:
-    """The terms of a sum, each with its length. One that holds a label stays in one piece."""
-    terms = [text] if START in text else text.split(" + ")
+    """The terms of a sum, each with its length. A + within a label ends no term."""
+    terms = re.split(rf" \+ (?![^{START}]*{END})", text)
     return [(mathematics(term), len(term)) for term in terms]
 
 

@@ -59,12 +59,13 @@ def problems(f: Function, copies: int, seed: int) -> list[Recording]:
 def _argument_names(f: Function) -> list[str]:
     if not callable(f):
         raise TypeError(f"f must be a function, such as lambda a, b: a * b + a, not {f!r:.60}")
-    arguments = inspect.signature(f).parameters.values()
+    arguments = [x for x in inspect.signature(f).parameters.values() if x.default is x.empty]
     if not arguments or any(
         x.kind not in (x.POSITIONAL_OR_KEYWORD, x.KEYWORD_ONLY) for x in arguments
     ):
         raise TypeError(
-            "f must take one named argument for each number, as lambda a, b: a * b + a does"
+            "f must take one named argument, with no default, for each number, as "
+            "lambda a, b: a * b + a does"
         )
     return [argument.name for argument in arguments]
 

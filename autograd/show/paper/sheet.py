@@ -8,7 +8,7 @@ from gradwalk.autograd.core import OPS
 from gradwalk.autograd.engine import Value
 from gradwalk.autograd.show.cells import GRAD_ROLES, Cell, Texts
 from gradwalk.autograd.show.chances import chances_line, rule
-from gradwalk.autograd.show.language import _
+from gradwalk.autograd.show.language import CLOSE, OPEN, _
 from gradwalk.autograd.show.paper.working import uses_of
 from gradwalk.autograd.show.player import Json, Pass, for_sum, geometry
 from gradwalk.autograd.show.text import derivative, equation, factor, formula, number
@@ -104,7 +104,9 @@ def _backward(problem: Pass) -> Iterator[str]:
 
 
 def _items(lines: list[str]) -> str:
-    return "".join(f'<li><bdi dir="ltr">{escape(line)}</bdi></li>' for line in lines)
+    """Each isolate is an element, which the style sheet keeps from breaking across lines."""
+    marked = (escape(x).replace(OPEN, "<bdi>").replace(CLOSE, "</bdi>") for x in lines)
+    return "".join(f'<li><span dir="ltr">{line}</span></li>' for line in marked)
 
 
 def _graph(layout: Json, texts: Texts) -> str:

@@ -23,7 +23,8 @@ _HIGH, _LOW = "[⁰¹²³⁴-⁹⁺⁻⁽⁾ⁱⁿ]+", "[₀-₉₊₋₍₎]+"
 
 # In a formula, a label stands between these two, so that nothing in it is read as mathematics.
 START, END = "\ue000", "\ue001"
-_TOKEN = re.compile(rf"{START}.*?{END}|\d+\.?\d*(?:e−?\d+)?|[A-Za-z][A-Za-z0-9_]*|{_HIGH}|{_LOW}|.")
+_WORDS = "[a-z]{2,}(?: [a-z]+)+|[A-Za-z][A-Za-z0-9_]*"
+_TOKEN = re.compile(rf"{START}.*?{END}|\d+\.?\d*(?:e−?\d+)?|{_WORDS}|{_HIGH}|{_LOW}|.")
 
 
 def label(text: str) -> str:
@@ -66,7 +67,8 @@ def _piece(piece: str, name: str) -> str:
 
 def mathematics(formula: str) -> str:
     """A formula as `text.formula` writes it, for math mode."""
-    return "".join(_terms(iter(_TOKEN.findall(formula)), formula))
+    tokens = iter(_TOKEN.findall(formula))
+    return "".join(iter(lambda: "".join(_terms(tokens, formula)), ""))  # also past a stray )
 
 
 def _terms(tokens: Iterator[str], formula: str) -> Iterator[str]:

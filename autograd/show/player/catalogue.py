@@ -10,17 +10,21 @@ from gradwalk.autograd.show.player.digits import SceneDigits
 from gradwalk.autograd.show.player.narration import Json
 from gradwalk.autograd.show.recording import Recording, is_parameter
 from gradwalk.autograd.show.scene import Box, Scene, parameters_in
-from gradwalk.autograd.show.text import derivative, is_bare, number, title_of
+from gradwalk.autograd.show.text import derivative, is_bare, number, printable, title_of
 
 _MOST_ACCOUNTS = 5_000  # nodes whose paths one page lists, over all its epochs
-_PATHS, _REACH = 4, 50  # how many paths of each, and how far along them to look for a cause
+_PATHS, _REACH = (
+    4,
+    50,
+)  # how many paths of each, and how far along them to write and to seek a cause
 
 
 def catalogue(recording: Recording, digits: SceneDigits, frames: int) -> list[Json]:
     """For each box, its `nodes` and the position of its `face` among them.
 
-    A node has a `name`, `data`, and the `part` of the box that it is in. Unless it is a constant,
-    it has a `grad` and a `heading`, and as far as there is room, its `paths` and `notes`.
+    A node has a `name`, perhaps an `alias`, `data`, and the `part` of the box that it is in. Unless
+    it is a constant, it has a `grad` and a `heading`, and as far as there is room, its `paths` and
+    `notes`.
     """
     scene = digits.scene
     keep = 1 if frames > 1 and scene.is_dense else _PATHS
@@ -29,6 +33,8 @@ def catalogue(recording: Recording, digits: SceneDigits, frames: int) -> list[Js
 
     def entry(node: Value, box: Box) -> Json:
         found: Json = {"name": node.label, "data": digits.text(node)}
+        if (alias := printable(recording.names.get(node, node.label))) != node.label:
+            found["alias"] = alias
         if box.face is None and node.group:
             found["part"] = " · ".join(map(title_of, node.group))
         if type(node) is Constant:
@@ -71,6 +77,6 @@ def _account(why: paths.Why) -> Json:
     notes = list(filter(None, [why.others(), sentences(*why.notes)]))
     return {
         "heading": why.heading(),
-        "paths": [path.describe() for path in why.paths],
+        "paths": [path.describe(most=_REACH) for path in why.paths],
         "notes": notes,
     }

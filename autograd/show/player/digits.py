@@ -107,4 +107,8 @@ def for_sum(terms: Sequence[float]) -> tuple[int, int]:
     without = [total - term for term in terms if term]
     telling = (d for d in range(USUAL, 7) if all(number(x, d) != number(total, d) for x in without))
     of_sum = next(telling, USUAL)
-    return max(next(fitting, USUAL), of_sum), of_sum
+    each = max(next(fitting, USUAL), of_sum)
+    is_last_digit_off = number(exact_sum([rounded(x, each) for x in terms]), of_sum) != number(
+        total, of_sum
+    )
+    return each + is_last_digit_off, of_sum

@@ -6,8 +6,10 @@ the nearest mark whose radius reaches the typed number, and `otherwise` if none 
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from gradwalk.autograd.engine import Value
+from gradwalk.autograd.show.chances import MOST_LISTED, chances_line, chances_of, rule
 from gradwalk.autograd.show.language import _
 from gradwalk.autograd.show.player.digits import (
     AS_WRITTEN,
@@ -18,7 +20,7 @@ from gradwalk.autograd.show.player.digits import (
     rounded,
     slope_by_hand,
 )
-from gradwalk.autograd.show.text import derivative, equation, formula, is_bare, number, rule
+from gradwalk.autograd.show.text import by_number, derivative, equation, formula, is_bare, number
 
 Question = dict[str, object]
 Mark = tuple[float, float, str] | tuple[float, float, str, str]
@@ -64,41 +66,63 @@ def _roundings(x: float) -> list[float]:
     return [float(f"{x * nudge:.{d}g}") for d in range(3, 7) for nudge in (1 - 1e-10, 1 + 1e-10)]
 
 
+class Slope(NamedTuple):
+    """What a question says of its slope, and the slopes that correct working can find from that."""
+
+    workings: list[float]
+    problem: str
+    given: str
+    help: str
+
+
+def slope_given(user: Value, source: Value, slope: float) -> Slope | None:
+    """The slope as a number, unless that would give the answer away."""
+    if slope and number(slope) == number(user.grad * slope):
+        return None
+    stated = f"{derivative(user, source)} = {number(slope)}"
+    return Slope([], "", _("slope: {equation}", equation=stated), "")
+
+
+def slope_by_rule(user: Value, position: int, local: str, digits: SceneDigits) -> Slope | None:
+    """The slope, whose name is `local`, for the learner to work out wherever the screen allows."""
+    slope, sides = user.slopes[position] or 0.0, (local, rule(user, position))
+    problem, stated = equation(user.label, formula(user)), equation(*sides)
+    if position < len(chances := chances_of(user)[:MOST_LISTED]):
+        p, y = chances[position][1:]
+        if enough := next((d for d in range(3, 13) if holds(rounded(p, d) - y, slope)), 0):
+            facts = "; ".join(chances_line(user, enough))
+            given = _("slope: {equation}, where {values}", equation=stated, values=facts)
+            working = equation(*sides, rule(user, position, by_number(enough)))
+            return Slope([rounded(p, enough) - y], problem, given, working)
+    found = _slopes_by_hand(user, position, digits) if user.op and user.op.is_built_in else []
+    if not (found and holds(found[0], slope, _ROUGH)):
+        return slope_given(user, user.inputs[position], slope)
+    named = _named_by_rule(user, position)
+    told = [x for x in named if digits.text(x) != number(user.grad * slope)]
+    if any(x not in told and digits.scene.box_of[x].face is not x for x in named):
+        return None
+    given = _("slope: {equation}", equation=stated) if named else ""
+    if told:
+        values = ", ".join(f"{x.label} = {digits.text(x)}" for x in told)
+        given = _("slope: {equation}, where {values}", equation=stated, values=values)
+    return Slope(found, problem, given, equation(*sides, rule(user, position, digits.text)))
+
+
 def on_product(
     root: Value,
     user: Value,
     source: Value,
     slope: float,
     earlier: Sequence[float] | None,
-    by_rule: tuple[int, str, SceneDigits] | None = None,
+    told: Slope | None,
 ) -> Question | None:
     """Asks what `source` receives from `user`. `earlier` is None unless it receives more than once.
 
-    `by_rule` is the input's position, the slope's name and the digits on screen, if the learner
-    can work out the slope. Otherwise the question gives it. There is no question if the answer is
-    not a number, or if asking would give it away.
+    There is no question if the answer is not a number, or if nothing can be `told` of the slope.
     """
-    answer, local = user.grad * slope, derivative(user, source)
-    if not math.isfinite(answer):
+    if told is None or not math.isfinite(user.grad * slope):
         return None
-    slopes, problem = [slope, rounded(slope)], ""
-    given, help_with = _("slope: {equation}", equation=f"{local} = {number(slope)}"), ""
-    if by_rule:
-        position, local, digits = by_rule
-        slopes += _slopes_by_hand(user, position, digits)
-    if by_rule and holds(slopes[2], slope, _ROUGH):
-        named = _named_by_rule(user, position)
-        told = [x for x in named if digits.text(x) != number(answer)]
-        if any(x not in told and digits.scene.box_of[x].face is not x for x in named):
-            return None
-        problem, sides = equation(user.label, formula(user)), (local, rule(user, position))
-        values = ", ".join(f"{x.label} = {digits.text(x)}" for x in told)
-        given = _("slope: {equation}", equation=equation(*sides)) if named else ""
-        if told:
-            given = _("slope: {equation}, where {values}", equation=equation(*sides), values=values)
-        help_with = equation(*sides, rule(user, position, digits.text))
-    elif number(slope) == number(answer) and slope:
-        return None
+    slopes = [slope, rounded(slope), *told.workings]
     grads = [user.grad, rounded(user.grad)]
     mistakes = [
         mistake
@@ -117,12 +141,12 @@ def on_product(
         )
     return {
         "words": words,
-        "math": problem,
-        "rule": given,
+        "math": told.problem,
+        "rule": told.given,
         "marks": marks([grad * x for grad in grads for x in slopes], mistakes),
         "otherwise": "hint.product",
         "names": names | {"grad": derivative(root, user), "slope": derivative(user, source)},
-        "help": _("The slope is {equation}.", equation=help_with) if help_with else "",
+        "help": _("The slope is {equation}.", equation=told.help) if told.help else "",
     }
 
 

@@ -142,53 +142,46 @@ class _Backward:
         step, user, source = self.deliver([arrow]), arrow.head.face, arrow.tail.face
         assert user is not None and source is not None and arrow.slope is not None
         received, uses = self.received[arrow.tail], arrow.tail.fan_out
-        (node, position), local = arrow.edges[0], derivative(user, source)
-        words, by_rule = (
-            _("{user} passes its gradient back to {source}.", user=user.label, source=source.label),
-            None,
-        )
-        if node is user and len(arrow.edges) == 1:
-            if uses > 1:  # the whole derivative may also count other ways from source to user
-                local = isolated(_("{derivative} along this arrow", derivative=local))
-            else:
-                words = paths.cause(node, position) or words
-            sides = [local, rule(node, position)]
-            if node.op and node.op.is_built_in:  # for any other, the question gives the slope
-                by_rule = position, local, self.digits
-            if holds(slope_by_hand(node, position, self.digits.value), arrow.slope, 0.02):
-                sides.append(rule(node, position, self.digits.text))
-        else:
-            sides = [
-                isolated(
-                    _(
-                        "{derivative} through all of {title}",
-                        derivative=local,
-                        title=arrow.head.title,
-                    )
-                )
-            ]
+        names = {"user": user.label, "source": source.label}
+        words = _("{user} passes its gradient back to {source}.", **names)
         if uses > 1:
-            which = _(
+            words += " " + _(
                 "This is contribution {number} of {uses}, one for each use of {source}.",
                 number=len(received),
                 uses=uses,
-                source=source.label,
+                **names,
             )
-            words = sentences(words, which)
+        elif arrow.edges[0][0] is user and len(arrow.edges) == 1:
+            words = paths.cause(*arrow.edges[0]) or words
         result = _("contribution") if uses > 1 else derivative(self.root, source)
-        earlier = received[:-1] if uses > 1 else None
+        earlier, (stated, told) = received[:-1] if uses > 1 else None, self.slope_of(arrow)
         return step | {
             "words": words,
             "math": _product(user, arrow.slope, source, result),
-            "rule": "; ".join(
-                [
-                    _("slope: {equation}", equation=equation(*sides, number(arrow.slope))),
-                    *chances_line(node)[:1],
-                ]
-            ),
+            "rule": stated,
             "ends": step["boxes"],
-            "quiz": exercise.on_product(self.root, user, source, arrow.slope, earlier, by_rule),
+            "quiz": exercise.on_product(self.root, user, source, arrow.slope, earlier, told),
         }
+
+    def slope_of(self, arrow: Arrow) -> tuple[str, exercise.Slope | None]:
+        """An arrow's slope with its working, and what a question may say of it."""
+        user, source, slope = arrow.head.face, arrow.tail.face, arrow.slope
+        assert user is not None and source is not None and slope is not None
+        (node, position), local = arrow.edges[0], derivative(user, source)
+        if node is not user or len(arrow.edges) > 1:
+            whole = _(
+                "{derivative} through all of {title}", derivative=local, title=arrow.head.title
+            )
+            sides, told = [isolated(whole)], exercise.slope_given(user, source, slope)
+        else:
+            if arrow.tail.fan_out > 1:  # the whole derivative may also count other ways to user
+                local = isolated(_("{derivative} along this arrow", derivative=local))
+            sides = [local, rule(node, position)]
+            if holds(slope_by_hand(node, position, self.digits.value), slope, 0.02):
+                sides.append(rule(node, position, self.digits.text))
+            told = exercise.slope_by_rule(node, position, local, self.digits)
+        stated = _("slope: {equation}", equation=equation(*sides, number(slope)))
+        return "; ".join([stated, *chances_line(node)[:1]]), told
 
     def sums(self, arrows: list[Arrow]) -> Iterator[Json]:
         """A step for each box that these arrows have completed."""
@@ -248,6 +241,7 @@ class _Backward:
         slopes = chain_rule(box.nodes)
         top = max(takers, key=lambda node: abs(slopes.get(node, 0.0)))
         slope, home = slopes.get(top, 0.0), self.scene.box_of[top]
+        told = exercise.slope_given(box.face, top, slope)
         return step | {
             "words": sentences(*words, _("The largest share goes to {source}.", source=top.label)),
             "math": _product(box.face, slope, top, _("contribution")),
@@ -255,7 +249,7 @@ class _Backward:
                 "slope: {equation}", equation=f"{derivative(box.face, top)} = {number(slope)}"
             ),
             "ends": [box.index, home.index],
-            "quiz": exercise.on_product(self.root, box.face, top, slope, []),
+            "quiz": exercise.on_product(self.root, box.face, top, slope, [], told),
         }
 
 

@@ -63,7 +63,7 @@ def words() -> dict[str, str]:
         "solved": _("Solved: {solved} of {count}"),
         "locked": _("That box opens once you have worked out its gradient."),
         "unreadable": _("Type a number, such as -0.25, 1/4 or 1.5e-3."),
-        "ambiguous": _("Is that comma a decimal point? Type {decimal} or {whole}."),
+        "ambiguous": _("Is that mark a decimal point? Type {decimal} or {whole}."),
         "right": _("✓ Right."),
         "revealed": _("Here is how it goes."),
         "last": _("That was the last one."),

@@ -2,10 +2,12 @@
 
 import math
 import random
+import re
 
 import pytest
 from showing import trained_xor, xor_loss
 
+from gradwalk import nn
 from gradwalk.autograd import Op, Value, explain
 
 OPERATIONS = {
@@ -136,3 +138,13 @@ def test_a_question_on_an_op_of_the_users_gives_its_slope():
     cube = Op("cube", lambda x: x**3, lambda x, out: (3 * x * x,), "3·$1²")
     quiz = explain(cube(Value(1.1149, "x")) * 2)._player.passes[0].frame["steps"][-2]["quiz"]
     assert read(quiz["rule"]) == 3.73 and verdict(quiz, 2 * 3.73) == "right"
+
+
+@pytest.mark.parametrize("top", [2, 14])
+def test_a_cross_entropy_asks_for_p_minus_y_from_the_probabilities_shown(top):
+    story = explain(nn.cross_entropy([Value(1), Value(top), Value(0.5)], 1))
+    quizzes = [step["quiz"] for step in story._player.passes[0].frame["steps"] if step.get("quiz")]
+    assert len(quizzes) == 3
+    for k, quiz in enumerate(quizzes):
+        p = read(re.search(f"p{'₀₁₂'[k]} = [^,;]+", quiz["rule"].partition("logits")[2])[0])
+        assert verdict(quiz, p - (k == 1)) == "right" != verdict(quiz, p - (k != 1))

@@ -181,6 +181,17 @@ def test_any_weight_of_a_wide_net_is_found_by_name_with_all_of_its_answer(page, 
     assert "w⁽¹⁾₃,₂ = −0.101" in page.text("#opened [aria-pressed=true]")
 
 
+def test_a_node_is_found_by_each_name_that_why_takes_and_a_box_by_its_title(page):
+    model = nn.MLP(2, [4] * 9 + [1], activation="sigmoid", seed=1)
+    story = explain(xor_loss(model), names={"first": model.layers[0].neurons[0].w})
+    page.open(story)
+    for name in "first[1]", "w211":
+        page.find(name)
+        assert story.why(name).heading() in page.text() and "more)" not in page.text()
+    page.find("hidden 3")
+    assert page.text("#opened-title") == "hidden 3"
+
+
 def test_a_folded_box_opens_in_place_and_closes(page):
     page.open(explain(wide_loss()[1])).go(1)
     ActionChains(page.driver).click(page.one('.box > [aria-label^="hidden 1"]')).perform()
@@ -216,7 +227,7 @@ def test_an_answer_may_be_typed_in_any_ordinary_way(page):
         assert "Not yet" in page.answer(wrong)
     assert "decimal point" in page.answer("-1,250")
     ways = ["-1/4", "(−0.25)", "−۰٫۲۵", "-٠٫٢٥", " -.25 ", "-0,25", "-2.5e-1", "−¼", "= -0.250"]
-    for typed in [*ways, "-2.5×10^-1", "0.25-", "- 1 / 4", "-۰/۲۵"]:
+    for typed in [*ways, "-2.5×10^-1", "0.25-", "- 1 / 4", "-۰/۲۵", "-۱/۴"]:
         assert "Right" in page.answer(typed), typed
         page.click("#restart")
 
@@ -262,8 +273,11 @@ def test_markup_in_a_label_stays_text(page):
 
 def left_edges(page, selector, *parts):
     """Where each of these parts of an element's text starts on the screen."""
-    script = """const text = document.querySelector(arguments[0]).firstChild;
+    script = """const walker = document.createTreeWalker(document.querySelector(arguments[0]), 4);
+        const texts = [];
+        while (walker.nextNode()) texts.push(walker.currentNode);
         return arguments[1].map((part) => {
+            const text = texts.find((x) => x.data.includes(part));
             const [range, at] = [new Range(), text.data.indexOf(part)];
             range.setStart(text, at); range.setEnd(text, at + part.length);
             return range.getBoundingClientRect().left;

@@ -88,3 +88,10 @@ def test_a_label_that_pdflatex_cannot_set_is_refused_by_name(label):
 def test_a_pass_too_long_to_write_out_is_refused():
     with pytest.raises(ValueError, match="at most 5,000"):
         explain(ag.total(Value(i) for i in range(5001))).to_latex()
+
+
+def test_no_equation_uses_one_symbol_for_two_numbers_or_one_that_is_not_defined():
+    x = Value(2, "x")
+    assert explain(x * x + x).to_latex().count(r"{\partial {x}}") == 1
+    source = explain(nn.cross_entropy([Value(0), Value(0)], 1)).to_latex()
+    assert r"p{}_{1} &= 0.5, \quad y{}_{1} = 1" in source

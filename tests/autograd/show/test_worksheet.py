@@ -157,3 +157,9 @@ def test_each_ready_problem_prints_one_to_a_page(browser, tmp_path):
             text = subprocess.check_output([require("pdftotext"), "-", "-"], input=pdf).decode()
             printed = [re.findall(r"roblem (\d)", page) for page in text.split("\f")[:-1]]
             assert printed == [["1"], ["2"], ["3"]], path.name
+
+
+def test_an_argument_with_a_default_keeps_it():
+    assert all(
+        "out = a²" in page["out"] for page in pages(ag.worksheet(lambda a, n=2: a**n, 3).key)
+    )

@@ -1,13 +1,13 @@
 // The panel under the graph: a step's caption, a question, or why a gradient is what it is.
 
-import { $, add, emptied } from "./dom.js";
+import { $, add, emptied, write } from "./dom.js";
 import { readNumber, written } from "./numbers.js";
 import { say } from "./words.js";
 
 export function showCaption({ words, math = "", rule = "" }, isQuestion) {
   [$("told").hidden, $("quiz").hidden, $("why").hidden, $("update").hidden] = [false, !isQuestion, true, true];
-  $("words").textContent = words;
-  $("rule").textContent = rule;
+  write($("words"), words);
+  write($("rule"), rule);
   $("math").textContent = typeof math === "string" ? math : "";
   if (typeof math === "string") return;
   for (const [term, meaning] of math) add(add($("math"), "span", {}, `${term} `), "small", {}, `${meaning} `);
@@ -16,7 +16,7 @@ export function showCaption({ words, math = "", rule = "" }, isQuestion) {
 // `node` is an entry of the catalogue, or nothing for a folded box in which none is chosen yet.
 export function showWhy(node, canUpdate) {
   [$("told").hidden, $("quiz").hidden, $("why").hidden] = [true, true, false];
-  $("heading").textContent = node?.heading ?? say(node ? "no gradient" : "pick");
+  write($("heading"), node?.heading ?? say(node ? "no gradient" : "pick"));
   const lines = emptied("paths");
   for (const [route, product] of node?.paths ?? []) {
     const line = add(lines, "p", { dir: "ltr" });
@@ -24,7 +24,7 @@ export function showWhy(node, canUpdate) {
     add(line, "span", {}, product);
   }
   if (node?.heading && !node.paths) add(lines, "p", {}, say("unlisted", { name: JSON.stringify(node.name) }));
-  for (const note of node?.notes ?? []) add(lines, "p", {}, note);
+  for (const note of node?.notes ?? []) write(add(lines, "p"), note);
   $("update").hidden = !(canUpdate && node?.update);
   $("lr").oninput = () => showUpdate(node);
   if (node?.update) showUpdate(node);
@@ -35,5 +35,5 @@ function showUpdate({ name, update: [value, grad] }) {
   const factor = grad < 0 ? `(${written(grad)})` : written(grad);
   const update = `${name} ← ${written(value)} − ${written(rate)} × ${factor} = ${written(value - rate * grad)}`;
   const effect = rate * grad < 0 ? "goes up" : rate * grad > 0 ? "goes down" : "stays";
-  $("moved").textContent = rate >= 0 ? say(effect, { update }) : say(meanings ? "ambiguous" : "rate.invalid", meanings);
+  write($("moved"), rate >= 0 ? say(effect, { update }) : say(meanings ? "ambiguous" : "rate.invalid", meanings));
 }

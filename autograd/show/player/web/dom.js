@@ -15,3 +15,15 @@ export function emptied(id) {
   $(id).replaceChildren();
   return $(id);
 }
+
+// Sets an element's text. On a right-to-left page, each isolated formula is a block of its own,
+// since one that broke across two lines could not be read.
+export function write(element, text) {
+  element.replaceChildren();
+  let parent = element;
+  for (const part of document.dir === "rtl" ? text.split(/([\u2068\u2069])/) : [text]) {
+    if (part === "\u2068") parent = add(parent, "bdi");
+    else if (part === "\u2069") parent = parent === element ? element : parent.parentNode;
+    else if (part) parent.append(part);
+  }
+}

@@ -7,6 +7,8 @@ import { say } from "./words.js";
 // The first hint names the mistake, and later ones also show the working.
 export function judge(quiz, typed, earlierTries) {
   const { value, meanings } = readNumber(typed);
+  const rightly = Object.values(meanings ?? {}).map((text) => judge(quiz, text)).find(({ isRight }) => isRight);
+  if (rightly) return rightly;
   if (Number.isNaN(value)) return { hint: say(meanings ? "ambiguous" : "unreadable", meanings) };
   const distance = ([number]) => Math.abs(value - number);
   const [nearest] = quiz.marks.filter((mark) => distance(mark) <= mark[1]).sort((a, b) => distance(a) - distance(b));

@@ -60,7 +60,11 @@ function placeArrow(index) {
     const share = away(point, first) / (away(point, first) + away(point, last) || 1);
     return point.map((x, axis) => x + from[axis] + share * (to[axis] - from[axis]));
   };
-  const points = Array.from({ length: route.length / 2 }, (_, i) => moved(route.slice(2 * i, 2 * i + 2)));
+  // A long way round an open box keeps its corners.
+  const [count, [open]] = [route.length / 2, graph.sizes];
+  const goesRound = (i) => open && count > 10 && i > 1 && i < count - 3;
+  const points = Array.from({ length: count }, (_, i) => route.slice(2 * i, 2 * i + 2))
+    .map((point, i) => (goesRound(i) ? point.map((x, axis) => x + aside(...open, x, axis)) : moved(point)));
   arrow.firstChild.setAttribute("d", `M${points[0]}C${points.slice(1)}`);
   if (tip) {
     const [[x, y], end] = [route.slice(-2).map((x, axis) => x + to[axis]), moved(tip)];
@@ -100,11 +104,16 @@ export function pull(box, shift) {
   emptied("above").append(copy);
 }
 
+// How far a coordinate moves when a box takes a new size.
+function aside(box, size, x, axis) {
+  const { at, size: before } = graph.layout.boxes[box];
+  return (clamp((2 * (x - at[axis])) / before[axis], -1, 1) * (size[axis] - before[axis])) / 2;
+}
+
 // Gives one box a new size, and moves the others aside.
 export function makeRoom(box, size) {
-  const { at, size: before } = graph.layout.boxes[box];
-  const aside = (x, axis) => (clamp((2 * (x - at[axis])) / before[axis], -1, 1) * (size[axis] - before[axis])) / 2;
-  rearrange(new Map(graph.layout.boxes.map((other, i) => [i, other.at.map(aside)])), new Map([[box, size]]));
+  const shifts = graph.layout.boxes.map(({ at }, i) => [i, at.map((x, axis) => aside(box, size, x, axis))]);
+  rearrange(new Map(shifts), new Map([[box, size]]));
 }
 
 export function spoken(text) {

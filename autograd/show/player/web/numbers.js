@@ -34,10 +34,13 @@ function tidied(typed) {
     .replace(/^([\d.,]+)-$/, "-$1"); // as it comes out when typed from right to left
 }
 
-// What was typed, as { value }, which is NaN if it is no number. For 1,234 it also has the two
-// ways to say what was meant.
+// What was typed, as { value }, which is NaN if it is no number. For 1,234 and for ۲/۵, it also has
+// the two ways to say what was meant.
 export function readNumber(typed) {
   let text = tidied(typed);
+  if (/[۰-۹]\/[۰-۹]/.test(typed) && /^[-+]?\d+\/\d+$/.test(text)) {
+    return { value: NaN, meanings: { decimal: text.replace("/", "."), whole: text } };
+  }
   if (/^[-+]?[1-9]\d{0,2},\d{3}$/.test(text)) {
     return { value: NaN, meanings: { decimal: text.replace(",", "."), whole: text.replace(",", "") } };
   }

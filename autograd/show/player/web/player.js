@@ -2,7 +2,7 @@
 
 import { follow, setCameraMode } from "./camera.js";
 import { showCaption, showWhy } from "./caption.js";
-import { $, clamp } from "./dom.js";
+import { $, clamp, write } from "./dom.js";
 import { judge, loadProgress, saveProgress } from "./exercise.js";
 import { buildGraph, drawGraph, drawLegend, focusBox, graph, pathsFrom } from "./graph.js";
 import { knownAfter } from "./known.js";
@@ -140,7 +140,7 @@ export function check() {
   if (isRight) return solve("right");
   if (isTry) state.tries++;
   $("verdict").className = "hint";
-  $("verdict").textContent = hint;
+  write($("verdict"), hint);
 }
 
 export function setExercise(isOn) {

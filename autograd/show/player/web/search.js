@@ -15,14 +15,15 @@ function keysOf(name) {
 }
 
 // The whole name comes first, then names that start with the query, then those that hold it.
+// A node also answers to its alias, and last of all to the title of its box.
 function matchesOf(catalogue, query) {
   if (!searchKeys.has(catalogue)) {
-    const all = catalogue.flatMap(({ nodes }, box) => nodes.map((node, member) => ({ box, member, node, keys: keysOf(node.name) })));
-    searchKeys.set(catalogue, all);
+    const entry = (node, title) => ({ node, keys: [node.name, node.alias ?? node.name].map(keysOf), within: keysOf(title)[1] });
+    searchKeys.set(catalogue, catalogue.flatMap(({ nodes, title }, box) => nodes.map((node, member) => ({ box, member, ...entry(node, title) }))));
   }
   const [plain, bare] = keysOf(query);
-  const rank = ({ node: { name }, keys }) =>
-    [name === query, keys[0] === plain, keys[1] === bare, keys[0].startsWith(plain), keys[1].startsWith(bare), keys[1].includes(bare)].indexOf(true);
+  const tests = [([x]) => x === plain, ([, x]) => x === bare, ([x]) => x.startsWith(plain), ([, x]) => x.startsWith(bare), ([, x]) => x.includes(bare)];
+  const rank = ({ node, keys, within }) => [node.name === query, ...tests.map((test) => keys.some(test)), within.includes(bare)].indexOf(true);
   const ranked = searchKeys.get(catalogue).map((match) => [rank(match), match]);
   return ranked.filter(([place]) => place >= 0).sort((a, b) => a[0] - b[0]).map(([, match]) => match);
 }
