@@ -39,6 +39,8 @@ def words() -> dict[str, str]:
         "examples": _("Examples"),
         "code": _("Code"),
         "own": _("Your own code"),
+        "earlier": _("Earlier: {start}"),
+        "before a link": _("All of your work before a link: {start}"),
         "player": _("The graph"),
         "explore.help": _("Type a formula or Python, and drag the yellow boxes."),
         "example.xor": _("The lesson's XOR pass"),

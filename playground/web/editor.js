@@ -21,19 +21,16 @@ class Complaint extends WidgetType {
 // `onEdit` gets the text after each of the visitor's changes, and `onRun` is for Ctrl+Enter.
 export function makeEditor(parent, doc, onEdit, onRun) {
   const [marks, errors] = [new Compartment(), new Compartment()];
-  const view = new EditorView({
-    parent,
-    doc,
-    extensions: [
-      keymap.of([{ key: "Mod-Enter", run: () => onRun() || true }, ...defaultKeymap, ...historyKeymap, indentWithTab]),
-      ...[python(), syntaxHighlighting(classHighlighter), bracketMatching(), indentOnInput(), indentUnit.of("    ")],
-      ...[lineNumbers(), history(), EditorView.lineWrapping, marks.of([]), errors.of([])],
-      EditorView.contentAttributes.of({ "aria-labelledby": "code-name", tabindex: "0" }),
-      EditorView.updateListener.of(({ docChanged, state }) => docChanged && onEdit(state.doc.toString())),
-      // A mark's place means nothing in another text.
-      EditorState.transactionExtender.of(({ docChanged }) => (docChanged ? { effects: [marks.reconfigure([]), errors.reconfigure([])] } : null)),
-    ],
-  });
+  const extensions = [
+    keymap.of([{ key: "Mod-Enter", run: () => onRun() || true }, ...defaultKeymap, ...historyKeymap, indentWithTab]),
+    ...[python(), syntaxHighlighting(classHighlighter), bracketMatching(), indentOnInput(), indentUnit.of("    ")],
+    ...[lineNumbers(), history(), EditorView.lineWrapping, marks.of([]), errors.of([])],
+    EditorView.contentAttributes.of({ "aria-labelledby": "code-name", tabindex: "0" }),
+    EditorView.updateListener.of(({ docChanged, state }) => docChanged && onEdit(state.doc.toString())),
+    // A mark's place means nothing in another text.
+    EditorState.transactionExtender.of(({ docChanged }) => (docChanged ? { effects: [marks.reconfigure([]), errors.reconfigure([])] } : null)),
+  ];
+  const view = new EditorView({ parent, doc, extensions });
 
   function decorate(compartment, number, name, text) {
     const line = Number.isInteger(number) && number >= 1 && view.state.doc.line(Math.min(number, view.state.doc.lines));
@@ -46,7 +43,8 @@ export function makeEditor(parent, doc, onEdit, onRun) {
   }
 
   return {
-    setText: (insert) => view.dispatch({ changes: { from: 0, to: view.state.doc.length, insert } }),
+    // With a new history, or Undo could bring back a link's code as the visitor's own.
+    setText: (text) => view.setState(EditorState.create({ doc: text, extensions })),
     mark: (line) => decorate(marks, line, "marked"),
     complain: (line, text) => decorate(errors, line, "at-fault", text),
   };

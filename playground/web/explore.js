@@ -4,7 +4,7 @@ import { $, add, emptied, say, site } from "./common.js";
 import { makeEditor } from "./editor.js";
 import { makePlayer } from "./frame.js";
 import { call } from "./python.js";
-import { change, state } from "./state.js";
+import { change, isExample, returnTo, state, swapIn } from "./state.js";
 
 const PAUSE = 600; // milliseconds without typing, after which the code runs
 
@@ -17,7 +17,11 @@ const exampleName = () => Object.keys(site.examples).find((name) => site.example
 function drawMenu() {
   const menu = emptied("examples");
   for (const name of Object.keys(site.examples)) add(menu, "option", { value: name }, say(`example.${name}`));
-  if (state.typed || !exampleName()) add(menu, "option", { value: "" }, say("own"));
+  if (!exampleName()) add(menu, "option", { value: "" }, say("own"));
+  state.shelf.forEach((entry, value) => {
+    const start = entry.code.trim().split("\n")[0].slice(0, 30);
+    add(menu, "option", { value }, say("tab" in entry ? "before a link" : "earlier", { start }));
+  });
   menu.value = exampleName() ?? "";
 }
 
@@ -49,11 +53,18 @@ function runOnRequest() {
 
 function onEdit(code) {
   change({ code, numbers: {} });
-  if (exampleName()) change({ isHeld: false });
-  else if (!state.isHeld) change({ typed: code });
   drawMenu();
   clearTimeout(timer);
   if (!state.isHeld) timer = setTimeout(run, PAUSE);
+}
+
+// An example, or an entry of the shelf.
+function pick(choice) {
+  const entry = state.shelf[choice] ?? { code: site.examples[choice], numbers: {}, isHeld: false };
+  if ("tab" in entry) return returnTo(entry);
+  swapIn(entry, !isExample(state.code));
+  editor.setText(state.code);
+  refreshExplore();
 }
 
 async function onPlayer({ gradwalk, request, line }) {
@@ -62,7 +73,10 @@ async function onPlayer({ gradwalk, request, line }) {
   if (!request) return asked.code === state.code && editor.mark(line);
   if (request.knock) return tellPlayer({ gradwalk, reply: {} });
   const [turn, { channel, code, numbers }] = [latest, asked];
+  if (asked.wasStopped) request.leaf = null; // the curve's own numbers may be what never ends
   const answer = await call("explore.answer", { channel, code, numbers, request }, () => turn === latest);
+  if (!answer.leaves) asked.wasStopped = true;
+  else if (turn === latest) $("printed").textContent = answer.printed;
   // If Python was stopped, it gives only an error, and the leaves go back to where they were.
   const reply = { leaves: asked.leaves, numbers, hasMoved: true, ...answer };
   Object.assign(asked, { leaves: reply.leaves, numbers: reply.numbers });
@@ -74,17 +88,16 @@ export function openExplore() {
   tellPlayer = makePlayer($("graph"), onPlayer);
   editor = makeEditor($("code"), state.code, onEdit, runOnRequest);
   $("run").onclick = runOnRequest;
-  $("examples").onchange = ({ target: { value } }) => {
-    editor.setText(site.examples[value] ?? state.typed);
-    runOnRequest();
-  };
+  $("examples").onchange = () => pick($("examples").value);
   drawMenu();
   if (state.code === shown.code) return (shown.numbers = state.numbers);
   cover(say(state.isHeld ? "held" : "loading"));
   if (!state.isHeld) run();
 }
 
-export function translateExplore() {
+export function refreshExplore() {
+  clearTimeout(timer);
+  latest++;
   drawMenu();
   if (state.isHeld) cover(say("held"));
   else run();

@@ -2,15 +2,15 @@
 
 import { drawReport, openCheck } from "./check.js";
 import { $, add, say, site, useWords } from "./common.js";
-import { openExplore, translateExplore } from "./explore.js";
+import { openExplore, refreshExplore } from "./explore.js";
 import { showTheme } from "./frame.js";
 import { showStatus, stop, warmUp } from "./python.js";
-import { change, restore, returnToEarlier, state, updateAddress } from "./state.js";
+import { change, restore, returnTo, state, updateAddress } from "./state.js";
 import { openTrain, translateTrain } from "./train.js";
 
 // A tab is set up when it is first shown, so that NumPy is loaded only if it is needed.
 const TABS = {
-  explore: { open: openExplore, translate: translateExplore },
+  explore: { open: openExplore, translate: refreshExplore },
   train: { open: openTrain, translate: translateTrain },
   check: { open: openCheck, translate: drawReport },
 };
@@ -38,7 +38,7 @@ const isDark = () => (state.theme ? state.theme === "dark" : matchMedia("(prefer
 
 function notify(key) {
   $("notice").hidden = !key;
-  $("back").hidden = key !== "from link";
+  $("back").hidden = !state.isFromLink;
   if (key) $("notice-text").textContent = say(($("notice-text").dataset.text = key));
 }
 
@@ -71,8 +71,11 @@ function listen() {
   };
   $("share").onclick = share;
   $("stop").onclick = stop;
-  $("back").onclick = returnToEarlier;
-  $("dismiss").onclick = () => notify(null);
+  $("back").onclick = () => returnTo(state.shelf.find((entry) => "tab" in entry));
+  $("dismiss").onclick = () => {
+    change({ isFromLink: false });
+    notify(null);
+  };
   addEventListener("hashchange", () => location.reload()); // another link, opened in this tab
 }
 
@@ -80,7 +83,7 @@ restore().then((fault) => {
   translate();
   showTheme();
   listen();
-  notify(fault ?? (state.earlier && "from link"));
+  notify(fault ?? (state.isFromLink && "from link"));
   showTab();
   warmUp();
 });

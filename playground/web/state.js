@@ -3,7 +3,7 @@
 import { site } from "./common.js";
 import { fragmentOf, readFragment } from "./link.js";
 
-export const MOST = { points: 200, layers: 4, neurons: 16, epochs: 100_000, seed: 999_999, rate: 1000 };
+export const MOST = { points: 200, layers: 4, neurons: 16, epochs: 100_000, seed: 999_999, rate: 1000, shelf: 30 };
 
 const among = (choices) => (x) => choices.includes(x);
 const between = (least, most) => (x) => typeof x === "number" && x >= least && x <= most;
@@ -39,8 +39,11 @@ export const state = {
   lang: navigator.languages.map((tag) => tag.split("-")[0]).find(RULES.lang) ?? "en",
   ...{ code: site.examples.xor, numbers: {}, engine: site.engine },
   ...{ data: "xor", own: [], layers, activation, rate, seed: 1, epochs, epoch: 0, weights: [], curve: [], example: -1 },
-  // These stay in this browser. `isHeld` is true until the visitor asks to run a link's code.
-  theme: null, typed: "", isHeld: false, earlier: null,
+  // These stay in this browser.
+  theme: null,
+  isHeld: false, // true until the visitor asks to run a link's code
+  isFromLink: false,
+  shelf: [], // work that gave way to an example or a link, the latest first
 };
 
 // Each tab has its own copy, and a new tab starts from the latest. A browser may refuse both.
@@ -91,14 +94,24 @@ export async function restore() {
   const { state: found, fault } = await readFragment(location.hash.slice(1));
   if (!isSound(found)) return fault ?? "damaged";
   if (JSON.stringify(shared(found)) === JSON.stringify(shared(state))) return null;
-  const isKnown = Object.values(site.examples).includes(found.code) || (found.code === state.code && !state.isHeld);
-  const earlier = state.earlier ?? (saved ? { ...state } : null);
-  change({ ...shared(found), isHeld: !isKnown, earlier });
+  const isKnown = isExample(found.code) || (found.code === state.code && !state.isHeld);
+  swapIn({ ...shared(found), isHeld: !isKnown }, Boolean(saved));
+  change({ isFromLink: Boolean(saved) });
   return null;
 }
 
-export async function returnToEarlier() {
-  change(state.earlier);
+export const isExample = (code) => Object.values(site.examples).includes(code);
+
+// Changes some fields, and shelves what they held if that is worth keeping.
+export function swapIn(fields, isWorthKeeping) {
+  const shelved = isWorthKeeping ? [Object.fromEntries(Object.keys(fields).map((name) => [name, state[name]]))] : [];
+  change({ ...fields, shelf: [...shelved, ...state.shelf.filter((entry) => entry !== fields)].slice(0, MOST.shelf) });
+}
+
+// For an entry of the shelf that a link put there, which holds every tab's work.
+export async function returnTo(entry) {
+  swapIn(entry, true);
+  change({ isFromLink: false });
   await updateAddress();
   location.reload();
 }

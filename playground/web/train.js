@@ -172,8 +172,11 @@ function listenToSettings() {
     $(name).onchange = () => {
       const value = read($(name).value);
       $(name).setCustomValidity(RULES[name](value) ? "" : complaint());
-      if (RULES[name](value)) restart({ [name]: value });
-      else complain(complaint());
+      if (!RULES[name](value)) return complain(complaint());
+      if (name !== "epochs") return restart({ [name]: value });
+      change({ epochs: value });
+      complain("");
+      pause();
     };
   }
   $("data").onchange = ({ target: { value: data } }) => {
@@ -181,10 +184,14 @@ function listenToSettings() {
     restart({ data, layers, activation, rate, epochs, seed: 1 });
     showSettings();
   };
+  // Leaving a changed field pauses the run before the click on Pause arrives.
+  let wasOn = false;
+  $("go").onpointerdown = () => (wasOn = run.isOn);
   $("settings").onsubmit = (event) => {
     event.preventDefault();
-    if (run.isOn) pause();
+    if (run.isOn || wasOn) pause();
     else train();
+    wasOn = false;
   };
 }
 

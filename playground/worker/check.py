@@ -20,7 +20,8 @@ def report(code: str) -> Json:
         with redirect_stdout(io.StringIO()):
             checked = check_engine(engine_from(path, None))
     except NotAnEngine as error:
-        return {"error": str(error), "line": _line_in(str(error))}
+        said = re.sub(r"\w+ \w+ with --class\.", "Call yours Value.", str(error))
+        return {"error": said, "line": _line_in(said)}
     findings = [
         {
             "kind": finding.kind,

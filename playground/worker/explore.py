@@ -17,7 +17,7 @@ from playground.worker import freeing
 from playground.worker.script import FILE, Script
 
 _MOST_NODES, _MOST_LISTED, _MOST_PRINTED = 5_000, 12, 5_000
-_graphs: dict[str, LiveGraph] = {}  # the latest, by its channel
+_graphs: dict[str, tuple[LiveGraph, io.StringIO]] = {}  # the latest, by its channel
 
 
 class _Printed(io.StringIO):
@@ -31,29 +31,33 @@ class _Printed(io.StringIO):
 def load(code: str, numbers: Numbers, channel: str) -> Json:
     """The player's `data` for this code, or a `summary` of a large graph, or an `error`."""
     freeing.protect()
-    printed, runs = _Printed(), list[Run]()
+    printed = _Printed()
+
+    @contextmanager
+    def run(numbers: Numbers) -> Iterator[Run]:
+        output = printed if numbers == graph.numbers else _Printed()  # a curve's runs are not shown
+        output.seek(output.truncate(0))
+        with redirect_stdout(output), redirect_stderr(output), script.run(numbers) as result:
+            yield result
+
+    @contextmanager
+    def small_run(numbers: Numbers) -> Iterator[Run]:
+        with run(numbers) as result:
+            _require_small(result)
+            yield result
+
+    graph = LiveGraph(small_run, channel, lang=current_language())
     try:
-        with redirect_stdout(printed), redirect_stderr(printed):
-            script = Script(code)
-            printed.seek(printed.truncate(0))
-            with script.run({}) as first:
-                runs.append(first)
-        _require_small(first)
-
-        @contextmanager
-        def run(numbers: Numbers) -> Iterator[Run]:
-            if runs:  # which spares a slow script its second run
-                yield runs.pop()
-                return
-            with redirect_stdout(_Printed()), script.run(numbers) as again:
-                _require_small(again)
-                yield again
-
-        graph = LiveGraph(run, channel, lang=current_language())
-        reply: Json = {"data": graph.start()[0]}
+        script = Script(code)
+        with run({}) as first:
+            _require_small(first)
+        data, story = graph.start()
+        if repr(story.recording.root.data) != repr(first.root.data):
+            raise ValueError(_("The code gives another result each time. Seed its random numbers."))
+        reply: Json = {"data": data}
         graph.numbers = dict(numbers)  # which the page gets when it asks, even if they fail
         _graphs.clear()
-        _graphs[channel] = graph
+        _graphs[channel] = graph, printed
     except TooLargeError:
         reply = {"summary": _summary(first)}
     except BaseException as error:
@@ -69,7 +73,8 @@ def answer(code: str, numbers: Numbers, channel: str, request: Json) -> Json:
         loaded = load(code, numbers, channel)
         if "data" not in loaded:
             return {"error": loaded.get("error", "")}
-    return _graphs[channel].answer(request)
+    graph, printed = _graphs[channel]
+    return graph.answer(request) | {"printed": printed.getvalue()}
 
 
 def _require_small(run: Run) -> None:

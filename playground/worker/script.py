@@ -4,15 +4,17 @@ import ast
 import itertools
 import math
 import random
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from typing import Any
 
 from gradwalk import autograd as ag
-from gradwalk.autograd.core import OPS
-from gradwalk.autograd.engine import Constant, Value
+from gradwalk.autograd.core import OPS, data_of
+from gradwalk.autograd.engine import Constant, Value, topological_order
 from gradwalk.autograd.show.language import _
 from gradwalk.autograd.show.live import Numbers, Run
 
@@ -20,7 +22,7 @@ FILE = "<editor>"
 _RESULT = "last line"  # a name that no code can use
 _GIVEN = {name: thing for name, thing in vars(ag).items() if name in ag.__all__}
 _GIVEN |= {"Constant": Constant, "ln": ag.log, "σ": ag.sigmoid, "abs": OPS["abs"]}
-_NEVER_VARIABLES = {"ag": ag, "math": math, "random": random, "pi": math.pi}
+_NEVER_VARIABLES: dict[str, Any] = {"ag": ag, "math": math, "random": random, "pi": math.pi}
 _AS_PYTHON = str.maketrans(
     {"^": "**", "²": "**2", "³": "**3", "×": "*", "·": "*", "÷": "/", "−": "-", "٫": ".", "،": ","}
     | {digit: str(int(digit)) for digit in "۰۱۲۳۴۵۶۷۸۹٠١٢٣٤٥٦٧٨٩"}
@@ -34,8 +36,11 @@ class Script:
 
     def __init__(self, text: str) -> None:
         self.variables: dict[str, float] = {}
+        self._modules = dict(_NEVER_VARIABLES)
+        if re.search(r"\b(np|numpy)\b", text):
+            self._modules["np"] = import_module("numpy")
         tree = _formula(text)
-        unknown = _unknown_names(tree) if tree else []
+        unknown = [x for x in _unknown_names(tree) if x not in self._modules] if tree else []
         tree = tree or ast.parse(text, FILE)
         self._line = tree.body[-1].lineno if tree.body else 1
         if tree.body and isinstance(last := tree.body[-1], ast.Expr):
@@ -52,7 +57,9 @@ class Script:
     def run(self, numbers: Numbers) -> Iterator[Run]:
         """Run the code, with `numbers` in place of those that it gives to some of its leaves."""
         random.seed(0)  # or every number would change at each move of a drag
-        space: dict[str, Any] = {"__name__": "__main__", **_GIVEN, **_NEVER_VARIABLES}
+        if "np" in self._modules:
+            self._modules["np"].random.seed(0)
+        space: dict[str, Any] = {"__name__": "__main__", **_GIVEN, **self._modules}
         with _watching(numbers, self._line) as made:
             space |= {name: Value(start) for name, start in self.variables.items()}
             exec(self._code, space)
@@ -65,7 +72,10 @@ class Script:
             raise ValueError(
                 _("There is no Value to draw. Type a formula, or make one, as in x = Value(3).")
             )
-        # A leaf whose data the code has changed since, as training does, cannot be dragged.
+        for node in topological_order(root):  # undo any update that came after this pass
+            for source, data in zip(node.inputs, getattr(node, "read", ()), strict=False):
+                source.data = data
+        # A leaf whose data the code changed before that, as training does, cannot be dragged.
         kept = {key: x for key, (x, start) in made.items() if x.data == numbers.get(key, start)}
         starts = {key: made[key][1] for key in kept}
         yield Run(root, kept, starts, space, lambda node: getattr(node, "line", None))
@@ -83,14 +93,14 @@ def _unknown_names(tree: ast.Module) -> list[str]:
     called = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call)]
     known = {x.id for x in names if isinstance(x.ctx, ast.Store) or x in called}
     in_order = (name.id for name in sorted(names, key=lambda name: name.col_offset))
-    return [x for x in dict.fromkeys(in_order) if x not in known and x not in _NEVER_VARIABLES]
+    return [x for x in dict.fromkeys(in_order) if x not in known]
 
 
 @contextmanager
 def _watching(numbers: Numbers, last_line: int) -> Iterator[dict[str, tuple[Value, float]]]:
-    """Give each new node its `line` and `turn`, and list each new leaf with its own number.
+    """Give each new node its `line`, its `turn` and the data that it `read`. List each new leaf.
 
-    A leaf's key is its line, and how many leaves that line has made.
+    A leaf comes with its own number. Its key is its line, and how many leaves that line has made.
     """
     fill, start, turns, counts = Value._fill, Value.__init__, itertools.count(), Counter[int]()
     made: dict[str, tuple[Value, float]] = {}
@@ -100,7 +110,9 @@ def _watching(numbers: Numbers, last_line: int) -> Iterator[dict[str, tuple[Valu
         while frame and frame.f_code.co_filename != FILE:
             frame = frame.f_back
         node.line, node.turn = frame.f_lineno if frame else last_line, next(turns)
-        return fill(node, *args, **named)
+        fill(node, *args, **named)
+        node.read = data_of(node.inputs)
+        return node  # type: ignore[no-any-return]
 
     def noted_start(leaf: Any, *args: Any, **named: Any) -> None:
         start(leaf, *args, **named)

@@ -109,7 +109,9 @@ def test_a_formula_goes_live_an_error_shows_at_its_line_and_work_survives_a_relo
     says(page, "w", "w = 8, gradient 0.25")
     page.locator("#examples").select_option("twice")
     says(page, "x", "x = 3, gradient 10")
-    page.locator("#examples").select_option("")
+    write(page, "an_edit * 2")
+    page.locator("#examples").select_option(label="Earlier: log(w) * 2")
+    expect(page.locator("#examples")).to_contain_text("Earlier: an_edit * 2")
     expect(page.locator("#code")).to_contain_text("log(w) * 2")
 
 
@@ -147,10 +149,9 @@ def test_mending_an_endless_loop_stops_it(page):
     says(page, "x", "x = 0.5, gradient 1")
 
 
-def test_a_drag_into_an_endless_loop_can_be_stopped_and_dragged_back(page):
-    write(page, "x = Value(1)\nwhile x > 50:\n    pass\nx * x")
-    says(page, "x", "x = 1, gradient 2")
-    player(page).locator("#number").fill("60")
+def test_a_number_that_never_ends_can_be_stopped_and_another_tried(page):
+    write(page, "x = Value(1)\nwhile x > 3.2:\n    pass\nx * x")  # which the curve runs into
+    expect(player(page).locator("#trouble")).to_contain_text("Waiting")
     page.locator("#stop").click()
     expect(player(page).locator("#trouble")).to_contain_text("Stopped")
     player(page).locator("#number").fill("3")
@@ -186,10 +187,18 @@ def test_a_links_code_is_shown_and_runs_only_when_asked_and_the_visitors_work_is
             expect(visitor.locator("#code")).to_contain_text("it ran")
             expect(visitor.locator("#printed")).to_be_empty()
             visitor.reload()
+        visitor.locator("#examples").select_option("twice")
+        visitor.locator("#code .cm-content").press("Control+z")
+        says(visitor, "x", "x = 3, gradient 10")
+        expect(visitor.locator("#code")).not_to_contain_text("it ran")
+        visitor.locator("#examples").select_option(label="Earlier: print('it ran')")
+        expect(visitor.locator("#cover")).to_contain_text("came with a link")
         visitor.locator("#run").click()
         says(visitor, "q", "q = 5, gradient 10")
+        write(visitor, "homework * 7")
         visitor.locator("#back").click()
         says(visitor, "mine", "mine = 0.5, gradient 3")
+        expect(visitor.locator("#examples")).to_contain_text("homework * 7")
 
 
 def test_a_damaged_or_newer_link_says_so_and_loses_nothing(page):

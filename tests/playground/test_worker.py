@@ -89,6 +89,18 @@ def test_the_root_is_the_last_line_or_else_the_value_that_was_made_last():
     assert reply["data"]["root"] == "y" and reply["printed"] == "6.0\n"
 
 
+def test_an_update_after_the_pass_does_not_spoil_its_picture():
+    reply = load("w = Value(1)\nloss = (w - 3) ** 2\nloss.backward()\nw.data -= 0.1 * w.grad")
+    assert boxes(reply)["w"] == ["w = 1", "∇ −4"]
+
+
+def test_random_numbers_stay_the_same_in_a_drag_or_the_code_is_refused():
+    load("x = Value(2)\nprint(x.data)\nif x > 4: raise SystemExit\nx * np.random.randn()")
+    reply = ask(set={"1.1": 3}, leaf="1.1")
+    assert boxes(reply)["x"] == ["x = 3", "∇ 1.76"] and reply["printed"] == "3.0\n"
+    assert "Seed" in load("x * np.random.default_rng().normal()")["error"]
+
+
 def test_a_leaf_that_the_code_trains_cannot_be_dragged():
     load("w, x = Value(1), Value(2)\nw.data -= 0.5\nL = w * x")
     assert [leaf["name"] for leaf in ask()["leaves"]] == ["x"]

@@ -93,7 +93,7 @@ class LiveGraph:
                     reply = {"patch": look.story.numbers()}
                 else:
                     reply = {"data": self._data(look)}
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 look, reply = None, {"error": describe(error)}
             if request.get("leaf") in self._leaves:
                 reply["curve"] = self._curve_along(request["leaf"], look)
@@ -163,7 +163,8 @@ class LiveGraph:
         """The root as one leaf moves and the others stay, and its tangent where there is one."""
         start: float = self._leaves[key]["start"]
         x, unit = self.numbers.get(key, start), max(1.0, abs(start))
-        unit *= 4 ** math.ceil(math.log(max(abs(x / unit - start / unit) / 2, 1), 4))
+        away = min(max(abs(x / unit - start / unit) / 2, 1), 1e300)
+        unit *= 4.0 ** math.ceil(math.log(away, 4))
         low, high = max(start - 2.4 * unit, -1e300), min(start + 2.4 * unit, 1e300)
         others = {other: number for other, number in self.numbers.items() if other != key}
         if self._curve[0] != (key, low, others):
@@ -184,7 +185,7 @@ class LiveGraph:
         try:
             with self.run(numbers) as run:
                 height = _as_root(run.root).data
-        except Exception:  # outside the domain, where the curve has a gap
+        except (Exception, SystemExit):  # outside the domain, where the curve has a gap
             return None
         return height if abs(height) < 1e300 else None
 

@@ -109,3 +109,9 @@ def test_code_that_could_not_follow_its_leaves_is_refused(leaves):
 def test_the_output_is_the_plain_player_so_that_it_outlives_the_kernel(leaves):
     bundle = ag.live(lambda: leaves[0] * leaves[1], leaves)._repr_mimebundle_()
     assert set(bundle) == {"text/html", "text/plain"} and "<iframe" in bundle["text/html"]
+
+
+def test_the_largest_float_is_answered_like_any_other_number(leaves):
+    graph = ag.live(lambda: leaves[0].tanh(), leaves).graph
+    reply = graph.answer({"set": {"0": 1.7e308}, "leaf": "0"})
+    assert reply["curve"]["heights"][-1] == 1

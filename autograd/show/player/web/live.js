@@ -61,6 +61,11 @@ function chooseLeaf(leaf) {
   ask({ set: {}, quick: state.isStale });
 }
 
+function pinLeaf() {
+  state.pinned = chosenLeaf()?.box ?? null;
+  render();
+}
+
 export const chooseLeafAt = (box) => chooseLeaf(live.leaves.find((leaf) => leaf.box === box));
 
 // Right or up raises the number.
@@ -102,8 +107,12 @@ async function onReply({ leaves, data, patch, error, curve, steepest, hasMoved }
   listLeaves(leaves);
   if (data) await update(data);
   else renumber(patch ?? withoutResults(film.frames[0]));
-  if (!chosenLeaf()) chooseLeaf(leaves.find((leaf) => leaf.key === steepest) ?? leaves[0]);
-  else if (hasMoved) showWanted(chosenLeaf().number);
+  if (!chosenLeaf()) {
+    chooseLeaf(leaves.find((leaf) => leaf.key === steepest) ?? leaves[0]);
+    if (state.step === lastStep()) pinLeaf(); // so that a small screen has something to drag
+  } else if (hasMoved) {
+    showWanted(chosenLeaf().number);
+  }
   markLeaves();
   tell(error ?? say("drag"), error);
   live.curve = curve?.key === live.key ? curve : null;
@@ -138,8 +147,7 @@ function typed(id, complaint, isAllowed) {
 export function listenToLeaves() {
   $("leaf").onchange = () => {
     chooseLeaf(live.leaves.find((leaf) => leaf.key === $("leaf").value));
-    state.pinned = chosenLeaf().box;
-    render();
+    pinLeaf();
   };
   $("number").oninput = () => {
     const number = typed("number", "unreadable", Number.isFinite);
