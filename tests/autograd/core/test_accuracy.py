@@ -106,7 +106,7 @@ def test_softmax_keeps_the_winners_tiny_slope_at_any_width(width):
 
 def test_each_probability_of_a_softmax_is_one_named_node():
     xs = [Value(1), Value(2), Value(3)]
-    assert [(p.label, set(p.inputs)) for p in ag.softmax(xs)] == [(f"p{i}", set(xs)) for i in "₁₂₃"]
+    assert [(p.label, set(p.inputs)) for p in ag.softmax(xs)] == [(f"p{i}", set(xs)) for i in "₀₁₂"]
 
 
 @pytest.mark.parametrize(
