@@ -63,6 +63,10 @@ def _number(
     return parse
 
 
+def _whole(least: int, most: int) -> Callable[[str], float]:
+    return _number(int, f"a whole number from {least} to {most}", lambda n: least <= n <= most)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="gradwalk", description="A scalar autograd engine that shows its work.")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -82,13 +86,9 @@ def _parser() -> argparse.ArgumentParser:
         description="Follow one forward and backward pass node by node, then train the net.",
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
-    width = _number(
-        int, f"a whole number from 1 to {_MOST_HIDDEN}", lambda n: 1 <= n <= _MOST_HIDDEN
-    )
+    width = _whole(1, _MOST_HIDDEN)
     rate = _number(float, "a finite number above 0", lambda lr: 0 < lr < math.inf)
-    count = _number(
-        int, f"a whole number from 0 to {_MOST_EPOCHS}", lambda n: 0 <= n <= _MOST_EPOCHS
-    )
+    count = _whole(0, _MOST_EPOCHS)
     xor.add_argument("--example", type=_example, default="0,1", help="the two inputs to follow")
     xor.add_argument("--hidden", type=width, default=3, help="neurons in the hidden layer")
     xor.add_argument("--lr", type=rate, default=1.0, help="the learning rate")
@@ -100,9 +100,7 @@ def _parser() -> argparse.ArgumentParser:
         description="Write a worksheet with one problem on each page, and a key with the working.",
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
-    copies = _number(
-        int, f"a whole number from 1 to {MOST_COPIES}", lambda n: 1 <= n <= MOST_COPIES
-    )
+    copies = _whole(1, MOST_COPIES)
     sheet.add_argument(
         "--problem",
         choices=READY,

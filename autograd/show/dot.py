@@ -11,19 +11,20 @@ from gradwalk.autograd.show.language import direction, isolated
 from gradwalk.autograd.show.layout import Picture
 from gradwalk.autograd.show.scene import Arrow, Box, Cluster, Frame, Scene
 
-LINE, _PALE = "#7c8aa0", "#c3cbd7"
+LINE, PALE = "#7c8aa0", "#c3cbd7"
 _LIT = {"color": "#0f172a", "penwidth": "2"}
 _AT_FAULT = {"color": INK["fault"], "penwidth": "3"}
-_FONT = {"fontname": "Helvetica,Arial,sans-serif", "fontsize": "14"}
+FRAME = {"style": "rounded,filled", "color": "#d5dbe5", "fillcolor": "#f4f6fa"}
+FONT = {"fontname": "Helvetica,Arial,sans-serif", "fontsize": "14"}
 
 
 def to_dot(scene: Scene, texts: Texts, lit: Collection[Box] = ()) -> Picture:
     """The boxes, holding `texts`, and their arrows. The `lit` boxes and their arrows stand out."""
     picture = Picture(
-        graph_attr={"rankdir": "LR", "nodesep": "0.06", "ranksep": "0.2", "pad": "0.12", **_FONT},
-        node_attr={"shape": "box", "style": "rounded,filled", "color": LINE, **_FONT}
+        graph_attr={"rankdir": "LR", "nodesep": "0.06", "ranksep": "0.2", "pad": "0.12", **FONT},
+        node_attr={"shape": "box", "style": "rounded,filled", "color": LINE, **FONT}
         | {"margin": "0.08,0.03", "width": "0.3", "height": "0.3"},
-        edge_attr={"arrowsize": "0.6", "color": LINE, "fontcolor": INK["data"], **_FONT},
+        edge_attr={"arrowsize": "0.6", "color": LINE, "fontcolor": INK["data"], **FONT},
     )
     plan = rows.plan(scene, texts) if scene.is_diagram else grid.plan(scene, texts)
     if plan:  # `nop2` draws at the positions given. A node that the user adds goes beside the root.
@@ -57,7 +58,7 @@ def is_pale(arrow: Arrow, scene: Scene) -> bool:
 
 def _look(arrow: Arrow, scene: Scene, has_grads: bool) -> dict[str, str]:
     # `dot` keeps heavy arrows short and straight.
-    look = {"color": _PALE} if is_pale(arrow, scene) else {"weight": "4"}
+    look = {"color": PALE} if is_pale(arrow, scene) else {"weight": "4"}
     if scene.is_crowded(arrow):
         look["arrowhead"] = "none"
     if has_grads and arrow.is_dead:
@@ -66,7 +67,7 @@ def _look(arrow: Arrow, scene: Scene, has_grads: bool) -> dict[str, str]:
 
 
 def _frame(cluster: Cluster, index: int, plan: grid.Plan | None) -> graphviz.Digraph:
-    look = {"style": "rounded,filled", "color": "#d5dbe5", "fillcolor": "#f4f6fa", "margin": "6"}
+    look = FRAME | {"margin": "6"}
     look |= {"label": f"<{inked(Cell('note', cluster.title))}>", "labeljust": "r"}
     if plan:
         left, top, right, bottom = plan.frames[cluster]

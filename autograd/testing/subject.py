@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
+from gradwalk.autograd.core import borrowed
 from gradwalk.autograd.engine import Value
 from gradwalk.autograd.testing.claims import read_claims
 from gradwalk.autograd.testing.layout import Function, Layout, Part
@@ -118,12 +119,6 @@ class PlainSubject(Subject):
     def move(self, index: int, number: float) -> None:
         self.x[index] = self.leaves[index].data = number
 
-    @contextmanager
-    def preserved(self) -> Iterator[None]:
+    def preserved(self) -> AbstractContextManager[None]:
         """Put every input's `.data` and `.grad` back afterwards, whatever `f` did to them."""
-        saved = [(leaf, leaf.data, leaf.grad) for leaf in self.leaves]
-        try:
-            yield
-        finally:
-            for leaf, data, grad in saved:
-                leaf.data, leaf.grad = data, grad
+        return borrowed(self.leaves)

@@ -1,6 +1,7 @@
 """What the rest of `nn` is made with: finding and naming weights, and checking data."""
 
-from gradwalk.nn.parts.borrowing import borrowed, set_weights
+from gradwalk.autograd.core import borrowed
+from gradwalk.nn.parts.borrowing import set_weights
 from gradwalk.nn.parts.columns import NAME_ATTRIBUTES, Fitted, keep_names, row_in_order
 from gradwalk.nn.parts.data import (
     Array,

@@ -1,21 +1,9 @@
-"""Trying other weights in a model, and leaving it as it was."""
+"""Trying other weights in a model. `borrowed` puts its own back afterwards."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from gradwalk.autograd.engine import Value
 from gradwalk.nn.parts.data import Array
-
-
-@contextmanager
-def borrowed(parameters: Sequence[Value]) -> Iterator[None]:
-    """Let a block change the parameters' data and grads, and put both back however it ends."""
-    saved = [(p, p.data, p.grad) for p in parameters]
-    try:
-        yield
-    finally:
-        for parameter, data, grad in saved:
-            parameter.data, parameter.grad = data, grad
 
 
 def set_weights(parameters: Sequence[Value], weights: Array) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from gradwalk.autograd.core import EAGER, using
+from gradwalk.autograd.core import EAGER, borrowed, using
 from gradwalk.autograd.engine import Value, topological_order
 from gradwalk.autograd.show.live.graph import LiveGraph, Numbers, Run
 from gradwalk.autograd.show.scene import check_level
@@ -50,14 +50,10 @@ def live(
 
     @contextmanager
     def run(numbers: Numbers) -> Iterator[Run]:
-        saved = [(leaf, leaf.data, leaf.grad) for leaf in keyed.values()]
-        try:
+        with borrowed(keyed.values()):
             for key, leaf in keyed.items():
                 leaf.data, leaf.grad = numbers.get(key, starts[key]), 0.0
             yield Run(f(), keyed, starts, names)
-        finally:
-            for leaf, data, grad in saved:
-                leaf.data, leaf.grad = data, grad
 
     with using(EAGER), run({}) as first, run({}) as second:
         _require_fresh(first.root, second.root, set(keyed.values()))

@@ -1,7 +1,6 @@
 """A pass as equations in LaTeX."""
 
 import re
-from collections.abc import Iterator
 
 from gradwalk.autograd.engine import Value
 from gradwalk.autograd.show.chances import chances_of, rule
@@ -32,20 +31,17 @@ def to_latex(recording: Recording, document: bool) -> str:
             f"this pass has {count:,} slopes, and to_latex writes out at most {_MOST_INPUTS:,}. "
             "Explain one example of a smaller network."
         )
-    root, digits = recording.root, Digits(_every_use(recording), _DIGITS)
+    root, used = recording.root, uses_of(recording)
+    digits = Digits((use for uses in used.values() for use in uses), _DIGITS)
     given = [
         f"{_name(x)} &= {mathematics(digits.text(x))}" for x in recording.order if _is_given(x)
     ]
     forward = [_forward(node, digits) for node in recording.order if node.inputs]
     backward = [f"{_derivative(root, root)} &= 1"]
-    backward += [_backward(root, x, uses, digits) for x, uses in uses_of(recording).items()]
+    backward += [_backward(root, x, uses, digits) for x, uses in used.items()]
     parts = {"Given": given, "Forward pass": forward, "Backward pass": backward}
     body = "\n".join(_section(title, lines) for title, lines in parts.items() if lines)
     return _DOCUMENT % body if document else body + "\n"
-
-
-def _every_use(recording: Recording) -> Iterator[Use]:
-    return (use for uses in uses_of(recording).values() for use in uses)
 
 
 def _is_given(node: Value) -> bool:

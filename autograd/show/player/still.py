@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 
 from gradwalk.autograd.show.cells import FILL, GRAD_ROLES, INK, Cell, Rows
-from gradwalk.autograd.show.dot import LINE, inked, table
+from gradwalk.autograd.show.dot import FONT, FRAME, LINE, PALE, inked, table
 from gradwalk.autograd.show.language import in_lines
 from gradwalk.autograd.show.layout import Picture
 from gradwalk.autograd.show.player.narration import Json
 
 ACCENT = "#7c3aed"
-_PALE = "#c3cbd7"
-_FONT = {"fontname": "Helvetica,Arial,sans-serif", "fontsize": "14"}
 
 
 class _Known:
@@ -35,9 +33,9 @@ def still(layout: Json, frame: Json, step: int) -> Picture:
     """The graph of a frame, as far as `step` reveals it, without a caption."""
     known, now = _Known(frame["steps"][: step + 1]), frame["steps"][step]
     picture = Picture(
-        graph_attr={"layout": "nop2", "outputorder": "edgesfirst", "pad": "0.15", **_FONT},
-        node_attr={"shape": "box", "style": "rounded,filled", "fixedsize": "shape", **_FONT},
-        edge_attr={"arrowsize": "0.6", **_FONT},
+        graph_attr={"layout": "nop2", "outputorder": "edgesfirst", "pad": "0.15", **FONT},
+        node_attr={"shape": "box", "style": "rounded,filled", "fixedsize": "shape", **FONT},
+        edge_attr={"arrowsize": "0.6", **FONT},
     )
     lit = {"color": ACCENT, "penwidth": "2.5"}
     lit_boxes, lit_arrows = set(now.get("boxes", ())), set(now.get("arrows", ()))
@@ -45,20 +43,22 @@ def still(layout: Json, frame: Json, step: int) -> Picture:
         width, height = (f"{points / 72:.3f}" for points in box["size"])
         is_waiting = box["kind"] not in ("parameter", "constant") and i not in known.computed
         look = {"pos": _points(box["at"]), "width": width, "height": height, "margin": "0"}
-        look |= {"fillcolor": FILL[box["kind"]], "color": _PALE if is_waiting else LINE}
+        look |= {"fillcolor": FILL[box["kind"]], "color": PALE if is_waiting else LINE}
         label = _label([[known.cell(cell, i) for cell in row] for row in rows])
         picture.node(f"n{i}", label, **look | (lit if i in lit_boxes else {}))
     for i, cluster in enumerate(layout["frames"]):
         left, bottom, right, top = cluster["corners"]
-        look = {"style": "rounded,filled", "color": "#d5dbe5", "fillcolor": "#f4f6fa"}
-        look |= {"bb": _points([left, bottom, right, top], ","), "lp": _points(cluster["label"])}
+        look = FRAME | {
+            "bb": _points([left, bottom, right, top], ","),
+            "lp": _points(cluster["label"]),
+        }
         with picture.subgraph(name=f"cluster{i}") as outline:
             outline.attr(label=f"<{inked(Cell('note', cluster['title']))}>", **look)
             for member in cluster["boxes"]:
                 outline.node(f"n{member}")
     dead = known.slopes.intersection(frame["dead"])
     for i, arrow in enumerate(layout["arrows"]):
-        look = {"pos": _points(arrow["route"]), "color": _PALE if arrow.get("pale") else LINE}
+        look = {"pos": _points(arrow["route"]), "color": PALE if arrow.get("pale") else LINE}
         look |= {"pos": f"e,{_points(arrow['tip'])} {look['pos']}"} if "tip" in arrow else {}
         look |= {"style": "dashed"} if i in dead else {}
         if i in known.slopes and frame["slopes"][i]:
