@@ -10,7 +10,17 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from gradwalk.autograd.core import EAGER, OPS, Op, as_float, current_mode, data_of, floats, is_array
+from gradwalk.autograd.core import (
+    EAGER,
+    OPS,
+    Op,
+    StockLabel,
+    as_float,
+    current_mode,
+    data_of,
+    floats,
+    is_array,
+)
 from gradwalk.autograd.engine import Scalar, Value, make_node
 
 
@@ -21,7 +31,8 @@ def _op(
     text: str | Sequence[str] | Callable[[int, int], str],
     formula: str = "",
 ) -> Op:
-    OPS[name] = Op(name, function, rule, text, formula=formula)
+    named = rule.__code__.co_argcount  # the inputs and `out`, or 0 for a rule that takes any number
+    OPS[name] = Op(name, function, rule, text, formula=formula, arity=named - 1 if named else None)
     return OPS[name]
 
 
@@ -259,7 +270,7 @@ def softmax(xs: Iterable[Scalar]) -> list[Any]:
         whole = total(weights)
         chances = [_probability(weight, whole) for weight in weights]
     for i, chance in enumerate(chances):  # from 0, as classes are counted
-        chance.label = "p" + str(i).translate(_SUBSCRIPTS)
+        chance.label = StockLabel("p" + str(i).translate(_SUBSCRIPTS))
     return chances
 
 

@@ -40,6 +40,7 @@ class Op:
     text: str | Sequence[str] | Callable[[int, int], str] = ""
     _: KW_ONLY
     formula: str = ""
+    arity: int | None = None  # if given, any other number of inputs is refused
 
     @overload
     def __call__(self, *args: float) -> float: ...
@@ -49,6 +50,11 @@ class Op:
     def __call__(self, *args: Scalar) -> Scalar: ...
     def __call__(self, *args: Any) -> Scalar:
         """A new node if any argument is a Value, and otherwise a float."""
+        if self.arity and len(args) != self.arity:
+            raise TypeError(
+                f"{self.name} takes {self.arity} input{'s' * (self.arity > 1)}, but got "
+                f"{len(args)}. Build a variant from several operations, as in log(x) / log(2)."
+            )
         for arg in args:
             if type(arg) is not float:
                 break
@@ -122,7 +128,7 @@ class Op:
     def __reduce__(self) -> tuple[Any, ...]:
         if self.is_built_in:
             return _built_in, (self.name,)
-        fields = [self.name, self.function, self.rule, self.text, self.formula]
+        fields = [self.name, self.function, self.rule, self.text, self.formula, self.arity]
         return object.__new__, (Op,), fields
 
 
@@ -132,4 +138,4 @@ def _built_in(name: str) -> Op:
 
 def method(name: str) -> Callable[..., Value]:
     """The built-in operation `name` as a method, such as `x.exp()`."""
-    return lambda *operands: operands[0].apply(OPS[name], operands)
+    return lambda x, *others: OPS[name](x, *others)

@@ -463,3 +463,19 @@ def test_a_custom_op_may_reuse_a_built_in_name(never_eager):
 def test_a_custom_op_that_cannot_be_traced_is_refused_by_name(op):
     with pytest.raises(TypeError, match=r"gamma.*cannot be compiled"):
         jit(op).value_and_grad(1.0)
+
+
+@pytest.mark.parametrize("op", [op for op in OPS.values() if op.arity], ids=repr)
+@pytest.mark.parametrize("extra", [-1, 1])
+def test_the_wrong_number_of_inputs_is_refused_everywhere(op, extra):
+    def f(x):
+        return op(*[x] * (op.arity + extra))
+
+    for call in lambda: f(0.5), lambda: f(Value(0.5)), lambda: jit(f)(0.5):
+        with pytest.raises(TypeError, match=f"{op.name} takes {op.arity} input"):
+            call()
+
+
+def test_a_base_for_log_is_not_ignored():
+    with pytest.raises(TypeError, match="log takes 1 input, but got 2"):
+        jit(lambda x: x.log(2))(8.0)
