@@ -3,6 +3,7 @@
 from typing import Any
 
 from gradwalk.autograd import ops
+from gradwalk.autograd.core import StockLabel
 from gradwalk.autograd.engine import Value
 from gradwalk.nn.modules import Module, Seed, as_random
 from gradwalk.nn.parts import as_count, as_list, subscript
@@ -24,7 +25,7 @@ class Embedding(Module):
         for i, row in enumerate(self.weight):
             group = ("embedding", f"row {i}")
             for j, weight in enumerate(row):
-                weight.label, weight.group = f"E{subscript(i)},{subscript(j)}", group
+                weight.label, weight.group = StockLabel(f"E{subscript(i)},{subscript(j)}"), group
 
     @property
     def nout(self) -> int:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from gradwalk.autograd import ops
+from gradwalk.autograd.core import StockLabel
 from gradwalk.autograd.engine import Scalar, Value, as_value
 from gradwalk.nn.modules import (
     Activation,
@@ -157,7 +158,7 @@ def _placed(output: Value, neuron: Neuron, row: int, column: int) -> Value:
     """Add the position to the labels of one firing, since a neuron fires at every position."""
     for node in (output, *output.inputs[:1]):
         if node.op is not None and node.label in neuron.labels:
-            node.label += f"({row + 1},{column + 1})"
+            node.label = StockLabel(f"{node.label}({row + 1},{column + 1})")
     return output
 
 
@@ -196,7 +197,8 @@ class AvgPool2d(ImageBlock):
         for c, channel in enumerate(image, 1):
             for (i, down), (j, across) in product(enumerate(rows, 1), enumerate(columns, 1)):
                 mean = ops.mean(channel[down, across].flat)
-                mean.label, mean.group = f"m{subscript(c)}({i},{j})", (self.title, f"channel {c}")
+                mean.label = StockLabel(f"m{subscript(c)}({i},{j})")
+                mean.group = self.title, f"channel {c}"
                 outputs.append(mean)
         return outputs
 

@@ -330,3 +330,31 @@ def test_a_module_names_its_weights_but_not_over_a_users_label():
     assert explain(loss, names=model).why("w21").title.endswith("0.weight[1,0]")
     with pytest.raises(TypeError, match="names must be a dict"):
         draw(loss, names=[model])
+
+
+class Twins(nn.Module):
+    def __init__(self, block):
+        self.first, self.second = block(), block()
+
+    def forward(self, x):
+        return ag.dot(self.first(x), self.second(x))
+
+
+@pytest.mark.parametrize(
+    "block, x, weight",
+    [
+        (lambda: nn.Embedding(3, 2, seed=0), 1, "second.weight[1,0]"),
+        (lambda: nn.Conv2d((1, 1, 2), 1, 1, activation="tanh", seed=0), [1, 2], "second.bias[0]"),
+    ],
+)
+def test_two_blocks_of_one_kind_go_by_their_attributes(block, x, weight):
+    first, *inner, _ = explain(Twins(block)(x)).why(weight).paths[0].names
+    assert first == weight and all(name.startswith("second.") for name in inner)
+
+
+def test_names_replace_every_label_that_the_library_chose():
+    table = nn.Embedding(2, 4, seed=0).weight
+    pooled = nn.AvgPool2d((1, 1, 4), grid=1)(table[1])
+    chances = ag.softmax([pooled, 0.0])
+    story = explain(chances[0].log(), names={"wte": table, "pooled": pooled, "probs": chances})
+    assert story.why(table[1][3]).paths[0].names == ["wte[1,3]", "pooled", "probs[0]", "out"]
