@@ -46,7 +46,7 @@ def load(code: str, numbers: Numbers, channel: str) -> Json:
             _require_small(result)
             yield result
 
-    graph = LiveGraph(small_run, channel, lang=current_language())
+    graph, first = LiveGraph(small_run, channel, lang=current_language()), None
     try:
         script = Script(code)
         with run({}) as first:
@@ -58,8 +58,8 @@ def load(code: str, numbers: Numbers, channel: str) -> Json:
         graph.numbers = dict(numbers)  # which the page gets when it asks, even if they fail
         _graphs.clear()
         _graphs[channel] = graph, printed
-    except TooLargeError:
-        reply = {"summary": _summary(first)}
+    except TooLargeError as error:  # which the code may raise too, if it calls `draw` itself
+        reply = {"summary": _summary(first)} if first else _located(error)
     except BaseException as error:
         if isinstance(error, ModuleNotFoundError) and error.name == "numpy":
             raise

@@ -129,6 +129,11 @@ def test_a_graph_too_large_to_draw_gives_its_gradients_as_text():
     assert len(reply["printed"]) <= 5000
 
 
+def test_code_that_draws_too_large_a_graph_itself_gets_that_error():
+    reply = load("x = Value(1)\ndraw(sum([x] * 3000))")
+    assert "a picture holds at most" in reply["error"] and reply["line"] == 2
+
+
 def test_exploring_does_not_load_numpy():
     script = (
         "import sys; from playground.worker import explore;"
