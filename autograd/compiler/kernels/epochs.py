@@ -1,6 +1,7 @@
 """The training loop as native code: batching, the compiled model, and the optimiser."""
 
 import math
+import sys
 from typing import Any
 
 from llvmlite import ir
@@ -18,6 +19,8 @@ from gradwalk.autograd.compiler.kernels.simd import (
     shifted,
 )
 
+_LEAST_NORMAL = sys.float_info.min
+
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _call(context: Any, at: Any, arguments: Any) -> Any:
@@ -32,13 +35,22 @@ def _call(context: Any, at: Any, arguments: Any) -> Any:
 
 
 @inlined
+def _faded(memory: float) -> float:
+    """0 in place of a subnormal number, with which some processors compute many times slower.
+
+    The memories of a dead neuron's weights would decay to one, and rounding would keep them there.
+    """
+    return 0.0 if abs(memory) < _LEAST_NORMAL else memory
+
+
+@inlined
 def _sgd(weights: Any, grads: Any, velocity: Any, count: int, settings: Any, keep: bool) -> None:
     lr, momentum, decay, _ = settings
     if keep or momentum:  # without momentum, only the last velocity is ever seen
         for i in range(count):
-            velocity[i] = speed = momentum * velocity[i] + (grads[i] + decay * weights[i])
+            speed = momentum * velocity[i] + (grads[i] + decay * weights[i])
             weights[i] -= lr * speed
-            grads[i] = 0.0
+            velocity[i], grads[i] = _faded(speed), 0.0
     else:
         for i in range(count):
             weights[i] -= lr * (grads[i] + decay * weights[i])
@@ -53,8 +65,9 @@ def _adam(
     rate, boost = lr / (1 - math.pow(beta1, float(step))), 1 / (1 - math.pow(beta2, float(step)))
     for i in range(count):
         grad, grads[i] = grads[i], 0.0
-        average[i] = mean = beta1 * average[i] + (1 - beta1) * grad
-        square[i] = size = beta2 * square[i] + (1 - beta2) * grad * grad
+        mean = beta1 * average[i] + (1 - beta1) * grad
+        size = beta2 * square[i] + (1 - beta2) * grad * grad
+        average[i], square[i] = _faded(mean), _faded(size) if eps else size  # never 0 / 0
         weights[i] -= rate * mean / (math.sqrt(size * boost) + eps)
 
 
