@@ -9,8 +9,19 @@ from numba import cfunc
 
 from gradwalk.autograd.compiler import opcodes as oc
 from gradwalk.autograd.compiler.kernels.library import from_library, look_up
-from gradwalk.autograd.compiler.kernels.products import add_outer, add_scaled, multiply
-from gradwalk.autograd.compiler.kernels.simd import KERNEL, VECTOR, cached, called, inlined, shifted
+from gradwalk.autograd.compiler.kernels.products import add_outer, multiply
+from gradwalk.autograd.compiler.kernels.simd import (
+    KERNEL,
+    VECTOR,
+    cached,
+    called,
+    fma,
+    inlined,
+    load,
+    shifted,
+    splat,
+    store,
+)
 from gradwalk.autograd.compiler.opcodes import SHORT_ROW
 from gradwalk.autograd.core import floats
 
@@ -82,23 +93,25 @@ def _sum(code: Any, first: int, count: int, slots: Any) -> float:
 
 
 @called
-def _product(code: Any, at: int, slots: Any, weights: Any, grads: Any) -> float:
+def _product(code: Any, at: int, slots: Any, weights: Any) -> float:
     """The vectors run along the matrix's rows, and what is left over goes a number at a time."""
     op, out, x = code[at], shifted(slots, code[at + 1]), shifted(slots, code[at + 2])
     w, m, k, n = shifted(weights, code[at + 3]), code[at + 4], code[at + 5], code[at + 6]
-    trouble = 0.0
+    is_finite = True
     if op == oc.PRODUCT:
         done = 0 if k < SHORT_ROW else k - k % VECTOR
         for i in range(m):
-            y = -0.0
+            out[i] = -0.0
+        if done:
+            add_outer(out, x, w, 1, m, done, k)
+        for i in range(m if done < k else 0):
+            y = out[i]
             for j in range(done, k):
                 y += w[i * k + j] * x[j]
             out[i] = y
-        if done:
-            add_outer(out, x, w, 1, m, done, k)
         for i in range(m):
-            trouble += out[i] - out[i]
-    elif op == oc.PRODUCT_BACK:
+            is_finite &= abs(out[i]) < math.inf
+    else:
         done = 0 if k < SHORT_ROW else n - n % VECTOR
         if done:
             multiply(out, w, x, 0, 1, 1, m, done, k)
@@ -107,9 +120,33 @@ def _product(code: Any, at: int, slots: Any, weights: Any, grads: Any) -> float:
             for i in range(m):
                 y += w[i * k + j] * x[i]
             out[j] = y
-    else:
-        add_scaled(shifted(grads, code[at + 3]), out, x, m, k)
-    return trouble
+    return 0.0 if is_finite else math.nan
+
+
+@called
+def _product_grads(code: Any, at: int, end: int, slots: Any, grads: Any) -> int:
+    """Run the PRODUCT_GRADs of one matrix in one pass over its grads. Returns where they end."""
+    w, m, k, after = code[at + 3], code[at + 4], code[at + 5], at + oc.ROW
+    while after < end and (code[after], code[after + 3], code[after + 4]) == (code[at], w, m):
+        after += oc.ROW
+    uses, grads, whole = range(at, after, oc.ROW), shifted(grads, w), k - k % VECTOR
+    for a in range(0, m if whole else 0, 4):
+        b, c, d = min(a + 1, m - 1), min(a + 2, m - 1), min(a + 3, m - 1)  # the last row may repeat
+        for j in range(0, whole, VECTOR):
+            row_a, row_b = load(grads, a * k + j), load(grads, b * k + j)
+            row_c, row_d = load(grads, c * k + j), load(grads, d * k + j)
+            for use in uses:
+                y, xs = shifted(slots, code[use + 1]), load(slots, code[use + 2] + j)
+                row_a, row_b = fma(splat(y[a]), xs, row_a), fma(splat(y[b]), xs, row_b)
+                row_c, row_d = fma(splat(y[c]), xs, row_c), fma(splat(y[d]), xs, row_d)
+            for i, row in (a, row_a), (b, row_b), (c, row_c), (d, row_d):
+                store(grads, i * k + j, row)
+    for use in uses:
+        y, x = shifted(slots, code[use + 1]), shifted(slots, code[use + 2])
+        for i in range(m if whole < k else 0):
+            for j in range(max(whole, k + 1 - VECTOR), k):  # this bound stops LLVM vectorising it
+                grads[i * k + j] += y[i] * x[j]
+    return after
 
 
 @cached(cfunc, KERNEL)
@@ -150,7 +187,10 @@ def run(
             grads[a], grads[out] = grads[a] + grads[out], 0.0
         elif op >= oc.TAKE:
             trouble += look_up(code, at, slots, 1, 1, weights, grads)
+        elif op == oc.PRODUCT_GRAD:
+            at = _product_grads(code, at, end, slots, grads)
+            continue
         else:
-            trouble += _product(code, at, slots, weights, grads)
+            trouble += _product(code, at, slots, weights)
         at += oc.ROW
     return trouble

@@ -9,16 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gradwalk.autograd.compiler.kernels import simd
-from gradwalk.autograd.compiler.kernels.simd import (
-    FLOATS,
-    VECTOR,
-    called,
-    fma,
-    load,
-    shifted,
-    splat,
-    store,
-)
+from gradwalk.autograd.compiler.kernels.simd import FLOATS, VECTOR, called, shifted, splat
 
 _fma, _whole = simd.llvm("fmuladd"), ir.IntType(64)
 
@@ -92,7 +83,6 @@ def _each_across(builder: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
 # As many rows as keep three quarters of the registers full. Wider vectors come with more of those.
 _TALL, _TALL_GRADS = VECTOR, 3 * VECTOR // 4
-_STRETCH = 16  # of a row, which `add_scaled` does without a loop
 _tall_3, _tall_2, _tall_1 = _tile(_TALL, 3), _tile(_TALL, 2), _tile(_TALL, 1)
 _flat_4, _flat_2, _flat_1 = _tile(1, 4), _tile(1, 2), _tile(1, 1)
 _tall_grads_4, _tall_grads_1 = _grad_tile(_TALL_GRADS, 4), _grad_tile(_TALL_GRADS, 1)
@@ -150,21 +140,3 @@ def add_outer(grads: Any, y: Any, x: Any, m: int, k: int, lanes: int, width: int
                 _flat_grads_1(out, ys, xs, k, lanes, width)
             j += 4 if wide else 1
         i += _TALL_GRADS if tall else 1
-
-
-@called
-def add_scaled(grads: Any, y: Any, x: Any, m: int, k: int) -> None:
-    """grads[i, j] += y[i]·x[j], for a single lane. The vectors run along the rows."""
-    j = 0
-    while j + _STRETCH <= k:
-        for i in range(m):
-            row, factor = shifted(grads, i * k + j), splat(y[i])
-            for at in range(0, _STRETCH, VECTOR):
-                store(row, at, fma(factor, load(x, j + at), load(row, at)))
-        j += _STRETCH
-    for i in range(m if j < k else 0):
-        row, whole = shifted(grads, i * k), k - k % VECTOR
-        for at in range(j, whole, VECTOR):
-            store(row, at, load(row, at) + splat(y[i]) * load(x, at))
-        for at in range(max(whole, k + 1 - VECTOR), k):  # this bound stops LLVM vectorising it
-            row[at] += y[i] * x[at]

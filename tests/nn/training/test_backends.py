@@ -144,6 +144,43 @@ def test_custom_modules_match(name, batch_size):
     np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-12)
 
 
+class Shared(nn.Module):
+    """Reads one list of weights as matrices of these widths, each time on other inputs."""
+
+    def __init__(self, count, widths):
+        self.w = list(map(Value, np.random.default_rng(0).uniform(-0.3, 0.3, count)))
+        self.widths = widths
+
+    def forward(self, x):
+        rows = []
+        for use, k in enumerate(self.widths):
+            inputs = [ag.sin(x[j % 4] + j + use) for j in range(k)]
+            rows += [ag.dot(self.w[i : i + k], inputs) for i in range(0, len(self.w), k)]
+        return ag.mean(map(ag.tanh, rows))
+
+
+@pytest.mark.parametrize(
+    ("count", "widths"),
+    [(16, [16] * 2), (7 * 19, [19] * 3), (5 * 8, [8] * 4), (6 * 12, [12, 12, 24, 9, 3])],
+)
+def test_a_matrix_used_many_times_in_one_example_matches(count, widths):
+    assert_kernel_agrees(lambda: Shared(count, widths), batch_size=1)
+
+
+@pytest.mark.parametrize(
+    "optimizer",
+    [lambda ps: nn.Adam(ps, betas=(0.6, 0.6)), lambda ps: nn.SGD(ps, 0.01, momentum=0.6)],
+)
+def test_the_memories_of_an_idle_weight_fade_to_zero(optimizer):
+    # Rounding would hold them at a subnormal number, which makes each later step slow.
+    model, once = nn.MLP(1, [1], seed=0), np.eye(2000, 1)
+    moves = optimizer(model.parameters())
+    options = {"epochs": 1, "batch_size": 1, "shuffle": False, "backend": "compiled"}
+    nn.fit(model, once, np.sin(np.arange(2000)), optimizer=moves, progress=False, **options)
+    weight, bias = moves.state.T
+    assert not weight.any() and bias.all()
+
+
 @pytest.mark.parametrize("batch_size", [1, 6])
 def test_a_layer_frozen_after_the_optimiser_was_made_holds_still(batch_size):
     models = []
