@@ -35,12 +35,16 @@ class Example:
         nodes[self.root].backward()
         return nodes
 
-    def is_telling(self) -> bool:
-        """Whether it is defined, and each leaf has a grad that cannot be taken for 0."""
+    def is_defined(self) -> bool:
+        """Whether every step is inside its operation's domain."""
         try:
-            return all(0.01 < abs(self.true[name].grad) < 1e4 for name in self.leaves)
+            return bool(self.true)
         except (ArithmeticError, ValueError):
             return False
+
+    def is_telling(self) -> bool:
+        """Whether it is defined, and each leaf has a grad that cannot be taken for 0."""
+        return self.is_defined() and all(0.01 < abs(self.true[x].grad) < 1e4 for x in self.leaves)
 
 
 def alone(form: Form, point: Point) -> Example:

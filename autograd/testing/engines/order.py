@@ -74,7 +74,7 @@ def check_order(survey: Survey, join: Form) -> None:
             return
     for form in survey.sound():  # one operation may keep its own books wrongly
         survey.trying = form
-        runs = (survey.runner.run(example) for example in _diamonds(form, join))
+        runs = map(survey.runner.run, filter(Example.is_defined, _diamonds(form, join)))
         if wrong := next((run for run in runs if not run.is_right), None):
             survey.fail("order", wrong, form)
 

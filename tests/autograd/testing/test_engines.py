@@ -69,6 +69,12 @@ def test_our_own_engine_has_everything_even_inside_no_grad():
     assert (report.verdict, report.missing, report.remarks) == ("pass", (), ())
 
 
+@pytest.mark.parametrize("name", ["asinh", "acosh", "atanh"])
+def test_an_optional_operation_is_checked_if_it_is_there(name, engine):
+    source = closures().replace("tanh", name)  # so it has the slope of tanh
+    assert [finding.op for finding in check_engine(engine(source)).findings] == [name]
+
+
 def test_each_missing_operand_order_is_listed(engine):
     report = check_engine(engine(closures("def __rmul__", "def unused")))
     assert [finding.op for finding in report.findings] == ["div"]  # 3 / x is built on 3 * x
