@@ -34,10 +34,10 @@ def as_float(number: Any) -> float:
 def _not_a_number(thing: Any) -> str:
     if hasattr(thing, "slopes"):
         return "expected a number, but got a Value. Use it as it is, or its .data."
-    return (
-        f"expected one real number, but got {type(thing).__name__} {thing!r:.40}. "
-        "Convert text with float(), and make one Value for each item of a list or array."
-    )
+    remedy = "Convert text with float()."
+    if hasattr(thing, "__iter__") and not isinstance(thing, (str, bytes)):
+        remedy = "Pass its items separately, as in [Value(x) for x in xs] or maximum(*xs)."
+    return f"expected one real number, but got {type(thing).__name__} {thing!r:.40}. {remedy}"
 
 
 def as_label(label: Any, more: tuple[Any, ...], named: dict[str, Any]) -> str:

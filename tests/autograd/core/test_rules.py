@@ -44,7 +44,14 @@ def test_any_real_number_becomes_a_float(one):
         assert type(node.data) is float and node.data == 1.0
 
 
-@pytest.mark.parametrize("bad", ["1", None, 1j, [1.0], Value(1), np.array([1.0]), np.complex64(1)])
+def test_a_list_is_refused_with_its_own_remedy():
+    for attempt in (Value, ag.maximum, ag.exp):
+        for several in ([1.0, 2.0], np.array([1.0])):
+            with pytest.raises(TypeError, match="items separately"):
+                attempt(several)
+
+
+@pytest.mark.parametrize("bad", ["1", None, 1j, Value(1), np.complex64(1)])
 def test_anything_else_is_refused_as_data(bad):
     x = Value(5)
     with pytest.raises(TypeError, match=r"float\(\)|\.data"):
