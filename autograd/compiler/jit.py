@@ -89,7 +89,8 @@ class _Trace:
         made: dict[int, Node] = {}
         with transforms.differentiating(made):
             self.graph, self._reach = capture(outputs, kinds, *roots)
-        self.reads_outside = self.graph.reads_outside(made)
+        # A leaf that the function made and kept, such as a weight on first use, is outside it now.
+        self.reads_outside = self.graph.reads_outside(made.keys() - map(id, self._reach.values))
         self._grads = [node.grad for node in self.graph.grads_read]
         self._variables = self.graph.inputs[: call.variables]
         self._runners: dict[tuple[bool, bool], Any] = {}
@@ -239,9 +240,11 @@ class Compiled:
         """As a method's decorator, it compiles once for each object."""
         if owner is None:
             return self
-        bound = Compiled(self.__wrapped__.__get__(owner))
-        vars(owner)[self.__wrapped__.__name__] = bound
-        return bound
+        method, kept = self.__wrapped__.__get__(owner), getattr(owner, "__dict__", {})
+        key = f"jit({method.__qualname__})"  # its own name would hide a subclass's method
+        if key not in kept or kept[key].__wrapped__ != method:  # a copy starts with its original's
+            kept[key] = Compiled(method)
+        return kept[key]  # type: ignore[no-any-return]
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         name, module = getattr(self.__wrapped__, "__name__", ""), self.__module__

@@ -22,7 +22,7 @@ from gradwalk.autograd.compiler.trace import (
     TraceError,
 )
 from gradwalk.autograd.core import OPS, Op
-from gradwalk.autograd.engine import Constant, Value, as_value, chain_rule, topological_order
+from gradwalk.autograd.engine import Constant, Value, as_value, topological_order
 from gradwalk.autograd.ops import take
 
 _DOT = OPS["dot"]
@@ -107,21 +107,11 @@ class Lowering:
         if node in self._wanted:
             self._active.add(id(node))
             self._scalar_weights.append(node)
-        elif node.op is not None and self._wanted:
-            self._join_earlier_graph(node)
-
-    def _join_earlier_graph(self, node: Value) -> None:
-        """A node from before the trace keeps its data, and passes grads on by its old slopes."""
-        order = topological_order(node)
-        slopes = {x: grad for x, grad in chain_rule(order).items() if x in self._wanted}
-        if any(slope != slope for slope in slopes.values()):
-            raise TraceError(f"the gradient of {node.describe()} is undefined.")
-        if slopes:
-            op = Op("earlier", min, lambda *_: tuple(slopes.values()))
-            for leaf in slopes:
-                self.place(leaf)
-            self._active.add(id(node))
-            self._todo.append((node, op, tuple(slopes)))
+        elif node.op and self._wanted and not self._wanted.isdisjoint(topological_order(node)):
+            raise TraceError(
+                f"{node.describe()} was computed from weights only once, so it would not follow "
+                "them as they learn. Compute it inside forward, or inside the loss function."
+            )
 
     # ---- Matrix products ---------------------------------------------------------------------
 

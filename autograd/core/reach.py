@@ -10,9 +10,12 @@ import copyreg
 import functools
 import hashlib
 import importlib
+import inspect
 import random
+import re
 import sys
 import threading
+import tokenize
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -43,6 +46,7 @@ _GENERATORS = (
     *(random.Random, np.random.Generator, np.random.RandomState),
     *(np.random.BitGenerator, np.random.SeedSequence),
 )
+_MAKERS = set(map(id, (*_GENERATORS, np.random.default_rng)))
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))  # they hold no data
 _FINDS_ANY_NAME = (globals, eval, exec, __import__, importlib.import_module)
 _UNREADABLE = set(map(id, (*_FINDS_ANY_NAME, sys.modules)))
@@ -66,7 +70,8 @@ class Reach:
         self.hidden: list[Any] = []
         self.generators: list[Any] = []
         self.array_bytes = 0  # what `changed` has to compare
-        self._for_trace, self._values = for_trace, list[Node]()
+        self.values: list[Node] = []  # only `for_trace`
+        self._for_trace = for_trace
         # A function of an installed package has that package's globals watched too.
         homes = {package_of(x.__module__) for x in roots if isinstance(x, FunctionType)}
         self._packages = homes - {"gradwalk", "numpy", *sys.stdlib_module_names}
@@ -75,9 +80,9 @@ class Reach:
         self._recipes: list[tuple[Any, Any]] = []  # objects that show only a copy of their state
         self._trail = self._walk(list(roots))
         fields = ["is_frozen", *self.names & {"label", "group"}]
-        self._watch(lambda: [x for name in fields for x in map(attrgetter(name), self._values)])
+        self._watch(lambda: [x for name in fields for x in map(attrgetter(name), self.values)])
         if self.names & {"getattr", "hasattr", "vars"}:  # it may ask for an attribute yet to come
-            self._watch(lambda: [len(vars(node)) for node in self._values])
+            self._watch(lambda: [len(vars(node)) for node in self.values])
         self._sizes, self._flat = list(map(len, self._held)), list(chain.from_iterable(self._held))
 
     def changed(self) -> bool:
@@ -146,6 +151,8 @@ class Reach:
         if id(thing) in _UNREADABLE or issubclass(kind, Iterator):
             self.hidden.append(thing)
             return ()
+        if id(thing) in _MAKERS:  # as with `np.random` itself, the code may well draw numbers
+            return thing.__name__, version_of(thing.__module__), *GLOBAL_GENERATORS.values()
         if kind is tuple:
             return tuple(thing)
         if kind in (list, deque):
@@ -170,7 +177,7 @@ class Reach:
             return self._namespace_parts(thing)
         is_ours = package_of(kind.__module__) == "gradwalk"
         if issubclass(kind, Node) and self._for_trace:
-            self._values.append(thing)
+            self.values.append(thing)
             return () if is_ours and not vars(thing) else self._attributes(thing, Node.__slots__)
         if kind in (staticmethod, classmethod, CACHED_FUNCTION) or (
             is_ours and hasattr(thing, "__wrapped__")  # a `jit` function, less its traces
@@ -178,7 +185,7 @@ class Reach:
             return [thing.__wrapped__]
         if issubclass(kind, contextlib.ContextDecorator):  # `@no_grad()` never runs its generator
             return [kind, *(x for x in vars(thing).values() if type(x) is not GeneratorType)]
-        if issubclass(kind, _GENERATORS) and not issubclass(kind, random.SystemRandom):
+        if _is_generator(kind):
             self.generators.append(thing)
             if self._for_trace or thing in GLOBAL_GENERATORS.values():
                 return [kind]
@@ -192,7 +199,7 @@ class Reach:
             return home, code.co_qualname, version_of(home), *self._watch(_closure, function)
         names = sorted(names_in(code))
         self.names.update(names)
-        self.hidden += [f for f in _FINDS_ANY_NAME if f.__name__ in names]
+        self.hidden += [f for f in _FINDS_ANY_NAME if f.__name__ in names and _may_call(code, f)]
         modules = [name for name in _imports(names, space) if name in sys.modules]
         modules = [name for name in modules if self._is_users(name)]
         return (
@@ -245,10 +252,26 @@ def names_in(code: CodeType) -> set[str]:
     return set(code.co_names).union(*inner)
 
 
+def _may_call(code: CodeType, function: Any) -> bool:
+    """False if the source shows that a built-in's name is only a method's, as in `model.eval()`."""
+    try:
+        source = inspect.getsource(code)
+    except (OSError, SyntaxError, tokenize.TokenError):
+        return True
+    dots = re.findall(rf"(\.?)\b{function.__name__}\b", source)
+    return function.__module__ != "builtins" or "builtins" in source or set(dots) != {"."}
+
+
 def slots_of(kind: Any) -> list[str]:
     """The names of the attributes that are kept in `__slots__`."""
     members = (x for base in kind.__mro__ if "__slots__" in vars(base) for x in vars(base).items())
     return [name for name, member in members if isinstance(member, MemberDescriptorType)]
+
+
+def _is_generator(kind: type) -> bool:
+    if kind is getattr(sys.modules.get("torch"), "Generator", None):
+        return True
+    return issubclass(kind, _GENERATORS) and not issubclass(kind, random.SystemRandom)
 
 
 def _closure(function: FunctionType) -> list[Any]:

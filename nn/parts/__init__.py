@@ -38,4 +38,5 @@ from gradwalk.nn.parts.weights import (
     is_ours,
     other_parts,
     set_frozen,
+    weights_in,
 )

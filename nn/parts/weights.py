@@ -76,6 +76,13 @@ def other_parts(module: Holder, taken: str) -> dict[str, Any]:
     }
 
 
+def weights_in(container: Any) -> list[Value]:
+    """The weights that a list or the like holds, at any depth."""
+    found: list[Value] = []
+    _gather(container, set(), found)
+    return found
+
+
 def _gather(container: Any, seen: set[int], found: list[Value]) -> None:
     """Add the weights in `container` to `found`."""
     for _, thing in items(container):

@@ -47,7 +47,8 @@ def _parts(thing: Any) -> Any:
         return [cell.cell_contents for cell in thing.__closure__ or ()] if is_ours else None
     if not _is_ours(kind.__module__):
         return None
-    patchable = [getattr(kind, name, None) for name in ("forward", "update", "step")]
+    names = "forward", "update", "step", *["__call__"] * callable(thing)
+    patchable = [getattr(kind, name, None) for name in names]
     return [*patchable, *(thing if isinstance(thing, tuple) else vars(thing).values())]
 
 

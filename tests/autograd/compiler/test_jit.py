@@ -1,5 +1,6 @@
 """`jit` gives the engine's own answers and errors, or refuses."""
 
+import collections
 import copy
 import itertools
 import math
@@ -298,6 +299,31 @@ class Scaler:
 def test_it_decorates_functions_and_methods_and_can_be_copied():
     assert cube(2) == pickle.loads(pickle.dumps(cube))(2) == copy.deepcopy(cube)(2) == 8
     assert (Scaler(2).scale.value_and_grad(5), Scaler(3).scale(5)) == ((10, 2), 15)
+
+
+def test_a_method_keeps_to_its_own_object_and_class():
+    class Shifted(Scaler):
+        def scale(self, x):
+            return super().scale(x) + 100
+
+    shifted = Shifted(2)
+    assert [shifted.scale(1), shifted.scale(1)] == [102, 102]
+    twin = copy.copy(shifted)
+    vars(twin).update(vars(Scaler(7)))
+    assert (twin.scale(1), shifted.scale(1)) == (107, 102)
+
+
+def test_a_weight_that_is_made_on_first_use_stays_in_the_graph():
+    weights = collections.defaultdict(lambda: Value(3))
+    fast = ag.jit(lambda x: weights["a"] * x)
+    (fast(2) + fast(2) + weights["a"]).backward()
+    assert weights["a"].grad == 5
+
+
+def test_a_new_generator_is_refused_under_any_name():
+    make = np.random.default_rng
+    with pytest.raises(TypeError, match="chance"):
+        ag.jit(lambda x: x * make().normal())(1)
 
 
 def test_threads_can_share_one_function():

@@ -133,6 +133,14 @@ def test_calling_grad_does_not_make_a_backward_pass_cost_a_new_trace():
     assert fast(1) == 6 and fast._traces == traces
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_method_called_eval_is_not_taken_for_the_built_in():
+    model = types.SimpleNamespace(eval=abs)
+    assert ag.jit(lambda x: model.eval(x))(-2) == 2
+    with pytest.warns(RuntimeWarning, match="cannot see"):
+        ag.jit(lambda x: model.eval(x) * eval("2"))(-2)
+
+
 def test_what_cannot_be_seen_is_named_once():
     variable = contextvars.ContextVar("variable", default=2)
     fast = ag.jit(lambda x: x * variable.get())

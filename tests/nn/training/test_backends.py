@@ -22,6 +22,7 @@ from gradwalk.nn.training import Learner, Trainer, choice, compiled, progress
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(23, 4)), RNG.normal(size=23)
 CLASSES = RNG.integers(0, 3, 23)
+OUTSIDE = Value(0.5).exp()
 
 
 def trained(make, backend, y=Y, optimizer=nn.Adam, X=X, **options):
@@ -67,7 +68,6 @@ class Custom(nn.Module):
         rng = random.Random(0)
         self.w = [Value(rng.uniform(-1, 1)) for _ in range(12)]
         self.net = nn.MLP(2, [3, 2], activation="tanh", seed=0)
-        self.before = self.w[0].exp() * self.w[1]
         self.function, self.calls, self.carry = forward, 0, 0.0
         self.python, self.numpy = random.Random(1), np.random.default_rng(1)
 
@@ -126,7 +126,7 @@ FORWARDS = {
     "a penalty": lambda m, x: ag.dot(m.w[:4], x) + 0.1 * ag.dot(m.w, m.w),
     "micrograd": lambda m, x: sum((w * xi for w, xi in zip(m.w, x, strict=False)), m.w[5]),
     "numpy": lambda m, x: np.tanh(np.array(m.w).reshape(3, 4) @ np.array(x)).sum(),
-    "a node from before": lambda m, x: m.before * x[0] + m.w[0] * x[1],
+    "a node from before": lambda m, x: OUTSIDE * x[0] + m.w[0] * x[1],
     "a bare weight": lambda m, x: m.w[0],
     "equal inputs": lambda m, x: m.w[0] * (x[0] == x[0] + 0) + m.w[1] * (x[0] != x[1]),
     "a derivative": lambda m, x: ag.grad(lambda t: m.net([t, x[1]])[0])(x[0]),

@@ -152,6 +152,70 @@ def test_cached_activations_are_neither_refused_nor_weights(backend, tmp_path):
     assert nn.predict(nn.load(tmp_path / "model", Caching()), X) == pytest.approx(expected)
 
 
+class Scaled(nn.Module):
+    def __init__(self):
+        self.log_k, self.b = Value(0.0), Value(0.0)
+        self.k = self.log_k.exp()
+
+    def forward(self, x):
+        return self.k * x[0] + self.b
+
+
+@pytest.mark.parametrize("backend", ["eager", "compiled"])
+@pytest.mark.parametrize("batch_size", [1, 2, 8])
+def test_a_result_that_would_not_follow_its_weights_is_refused(backend, batch_size):
+    net = nn.MLP(2, [1], seed=0)
+    penalty = ag.total(p * p for p in net.parameters())
+    for model, loss in (Scaled(), nn.mse), (net, lambda y, t: nn.mse(y, t) + 0.1 * penalty):
+        with pytest.raises((ValueError, TypeError), match=r"only once.*inside forward"):
+            fit(model, loss, backend, batch_size=batch_size)
+
+
+@pytest.mark.parametrize("backend", ["eager", "compiled"])
+def test_a_result_of_weights_that_do_not_move_may_be_kept(backend):
+    model = Scaled()
+    fit(model, backend=backend, optimizer=nn.SGD([model.b], 0.1), batch_size=1)
+    assert model.b.data != 0
+
+
+def test_a_module_may_hand_its_state_from_call_to_call():
+    def end(z):
+        model.state = ag.tanh(z + model.state)
+        return model.state
+
+    model = Ending(1, end)
+    model.state = 0.0
+    assert len(fit(model, batch_size=1).loss) == 2
+
+
+class Lazy(Holding):
+    def forward(self, x):
+        self.held = self.held or [Value(1.0) for _ in x]
+        return ag.dot(self.held, x, self.b)
+
+
+class OnTheClass(Holding):
+    w = (Value(1.0),)
+
+    def forward(self, x):
+        return self.b + self.w[0] * x[0]
+
+
+@pytest.mark.parametrize("backend", ["eager", "compiled"])
+@pytest.mark.parametrize(("kind", "cause"), [(Lazy, "first called"), (OnTheClass, "OnTheClass.w")])
+def test_a_weight_that_the_optimiser_could_not_know_of_is_refused(kind, cause, backend):
+    model = kind(None)
+    with pytest.raises(ValueError, match=cause):
+        fit(model, backend=backend)
+    assert model.b.data == 0
+
+
+def test_weights_made_at_the_first_call_train_once_it_has_been_made():
+    (model := Lazy(None))([0, 0])
+    fit(model)
+    assert model.held[0].data != 1
+
+
 # ---- What the manual says of the optimisers --------------------------------------------------
 
 
