@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from gradwalk.autograd.testing.engines.rules import Fault, Survey
-from gradwalk.autograd.testing.engines.wording import slope_pattern
+from gradwalk.autograd.testing.engines.watch import Failure
+from gradwalk.autograd.testing.engines.wording import adds_to_none, slope_pattern
 
 _SHARING = ("overwrites", "shares", "twice")
 
@@ -20,9 +21,16 @@ def bugs(survey: Survey) -> Iterator[list[Fault]]:
     alike = defaultdict(list)
     for fault in distinct.values():
         failure = fault.run.failure if fault.cause == "crash" else None
-        alike[fault.cause, failure and (failure.place, type(failure.error))].append(fault)
+        alike[fault.cause, failure and _origin(failure)].append(fault)
     for faults in alike.values():
         yield from [faults] if _have_one_source(faults, survey) else ([f] for f in faults)
+
+
+def _origin(failure: Failure) -> object:
+    """What two crashes share if one bug causes both. That is most often their line."""
+    if isinstance(failure.error, NameError):  # such as a missing import
+        return str(failure.error)
+    return adds_to_none(failure) or (failure.place, type(failure.error))
 
 
 def _explains(cause: Fault, effect: Fault, survey: Survey) -> bool:
@@ -31,7 +39,7 @@ def _explains(cause: Fault, effect: Fault, survey: Survey) -> bool:
         return False
     assert effect.form
     if cause.form is None:  # an operation that is built from others is a whole graph in itself
-        return cause.cause != "no-seed" and survey.is_composite(effect.form)
+        return cause.cause not in ("no-seed", "late-seed") and survey.is_composite(effect.form)
     if cause.form.method == effect.form.method:
         return cause.is_forward and not effect.is_forward
     return cause.form in survey.bases[effect.form]

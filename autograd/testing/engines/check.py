@@ -10,7 +10,7 @@ from gradwalk.autograd.testing.engines.examples import Example
 from gradwalk.autograd.testing.engines.forms import FORMS
 from gradwalk.autograd.testing.engines.remarks import remarks
 from gradwalk.autograd.testing.engines.report import EngineReport
-from gradwalk.autograd.testing.engines.rules import Survey
+from gradwalk.autograd.testing.engines.rules import Fault, Survey
 from gradwalk.autograd.testing.engines.runner import Halted, Run, Runner, grad_of, is_node
 from gradwalk.autograd.testing.engines.wording import finding
 
@@ -73,6 +73,7 @@ def _experiment(survey: Survey) -> str:
         return "It has no backward() yet, so only its values were tested."
     if not rules.check_seed(survey, first_grad):
         return "The rules can be tested once the pass starts rightly."
+    rules.check_attachment(survey)
     if not order.check_steadiness(survey):
         return "The rules can be tested once the same graph always gives the same grads."
     rules.check_slopes(survey)
@@ -104,6 +105,10 @@ def _meet(survey: Survey) -> float:
         return 0.0
     if not grads:
         raise NotAnEngine(f"{runner.name}(2.0) {failure or 'has no .data.'} {_NEEDS}")
+    has_backward, runner.has_backward = runner.has_backward, False
+    if (run := runner.run(Example({"x": -0.12345}))).wrong_data():
+        survey.faults.append(Fault("stores", run))
+    runner.has_backward = has_backward
     return grads[0]
 
 

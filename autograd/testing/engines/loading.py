@@ -2,6 +2,7 @@
 
 import os
 import sys
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -24,6 +25,9 @@ def _imported(path: Path) -> ModuleType:
     sys.modules[module.__name__] = module
     sys.argv, sys.path[:0] = [str(path)], [str(path.parent)]  # as when it is run as a script
     sys.path.append(os.getcwd())  # for a file that imports the package which it is part of
+    if packages := list(takewhile(lambda x: (x / "__init__.py").is_file(), path.resolve().parents)):
+        module.__package__ = ".".join(x.name for x in reversed(packages))  # for relative imports
+        sys.path.append(str(packages[-1].parent))
     try:
         code = compile(path.read_bytes(), path, "exec")
     except (OSError, SyntaxError, ValueError) as error:

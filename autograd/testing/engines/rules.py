@@ -14,9 +14,9 @@ from gradwalk.autograd.testing.engines.runner import Halted, NoNode, Run, Runner
 # fmt: off
 Cause = Literal[  # wording.py says what each means
     "crash",
-    "value", "swapped", "mutates",
-    "no-seed", "wrong-seed", "dirty",
-    "slope", "forgets", "incoming", "unreached", "shuffled",
+    "value", "swapped", "mutates", "stores",
+    "no-seed", "late-seed", "wrong-seed", "dirty",
+    "slope", "forgets", "incoming", "unreached", "shuffled", "misplaced",
     "overwrites", "shares", "twice",
     "order", "twins", "deep",
 ]
@@ -35,7 +35,7 @@ class Fault:
 
     @property
     def is_forward(self) -> bool:
-        return not self.run.data or self.cause in ("value", "swapped", "mutates")
+        return not self.run.data or self.cause in ("value", "swapped", "mutates", "stores")
 
 
 class Survey:
@@ -161,20 +161,22 @@ def check_seed(survey: Survey, first_grad: float) -> bool:
     runner.seeds_by_hand = True
     for run in firsts:
         if not run.is_right and all(runner.run(run.example).is_right for _ in range(3)):
-            if any(first.grads.get("out") == 1 for first in firsts):
+            ends_at_one = any(first.grads.get("out") == 1 for first in firsts)
+            if ends_at_one and any(first.grads.get("x") for first in firsts):
                 break  # it does seed, and is right only by chance
-            survey.faults.append(Fault("no-seed", run))
+            survey.faults.append(Fault("late-seed" if ends_at_one else "no-seed", run))
             for form in forms:
                 survey.runs[form] = [runner.run(run.example) for run in survey.runs[form]]
             return True
     runner.seeds_by_hand = False
+    wrong = [run for run in firsts if run.grads and not run.is_right]
+    if first_grad != 0 and len(wrong) > len(firsts) / 2:  # a few may come right by chance
+        survey.fail("dirty", wrong[0])
+        return False
     if any(all(run.is_right for run in survey.runs[form]) for form in forms):
         return True
-    for run in (run for run in firsts if run.grads and not run.is_right):
+    for run in wrong:
         seed, true = run.grads["out"], run.example.true
-        if first_grad != 0:
-            survey.fail("dirty", run)
-            return False
         if seed != 1 and all(close(run.grads[x], seed * true[x].grad) for x in run.example.leaves):
             if seed:
                 survey.fail("wrong-seed", run)
@@ -183,6 +185,19 @@ def check_seed(survey: Survey, first_grad: float) -> bool:
                 survey.fail("unreached" if is_seeded else "no-seed", run)
             return False
     return True
+
+
+def check_attachment(survey: Survey) -> None:
+    """A rule that is stored on an operand works, until it takes the place of another rule."""
+    forms = survey.sound()
+    join = next((form for form in forms if form.arity == 2), None)
+    for form in forms:
+        if join and survey.runs[form][0].rebinds_operand:
+            examples = [followed(form, form.points[0], join, side, other="x") for side in (0, 1)]
+            examples += [followed(join, point, form, 0) for point in join.points]
+            runs = map(survey.runner.run, filter(Example.is_telling, examples))
+            if wrong := next((run for run in runs if not run.is_right), None):
+                survey.fail("misplaced", wrong, form)
 
 
 def check_slopes(survey: Survey) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from numbers import Number
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ class Run:
     grads: dict[str, float] = field(default_factory=dict)  # empty if either pass did
     failure: Failure | None = None
     returns_operand: bool = False  # as a relu may, which then takes no part in the pass
+    rebinds_operand: bool = False  # whether the last step gave the leaf x another function
     forward_calls: frozenset[CodeType] = frozenset()
     backward_calls: frozenset[CodeType] = frozenset()
 
@@ -90,9 +91,11 @@ class Runner:
                     spares.extend(self.cls(1.0) for _ in range(4))
                     self._random.shuffle(spares)
                     del spares[-self._random.randint(2, 4) :]  # the next node takes a freed place
+                before = _functions_of(nodes.get("x"))
                 exec(_compiled(line), nodes)
                 if not is_node(nodes[name]):
                     raise NoNode(nodes[name])
+            run.rebinds_operand = _functions_of(nodes.get("x")) != before
             run.returns_operand = nodes[example.root] is nodes.get("x")
             run.data = {name: _as_number(nodes[name].data) for name in names}
 
@@ -120,6 +123,10 @@ class Runner:
 
 def is_node(thing: Any) -> bool:
     return hasattr(thing, "data") and type(thing).__module__ != np.__name__
+
+
+def _functions_of(node: Any) -> list[FunctionType]:
+    return [x for x in getattr(node, "__dict__", {}).values() if isinstance(x, FunctionType)]
 
 
 def grad_of(node: Any) -> float:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from gradwalk.autograd.testing.engines.report import Finding, Kind
 from gradwalk.autograd.testing.engines.rules import Cause, Fault, Survey
 from gradwalk.autograd.testing.engines.runner import NoNode, Run, close
+from gradwalk.autograd.testing.engines.watch import Failure
 
 _SORT = (
     "List the nodes so that each comes once, after its inputs, and go through that list in reverse."
@@ -21,6 +22,16 @@ _TEXTS: dict[Cause, tuple[Kind, str]] = {
         "wrong-value",
         "{who} changes its own operand. After {form}, {node}.data {numbers}. Leave the operands "
         "as they are, and return a new node.",
+    ),
+    "stores": (
+        "wrong-value",
+        "A new node does not keep its number: {node}.data {numbers}. In `__init__`, store it as "
+        "it is given, with no rounding.",
+    ),
+    "late-seed": (
+        "no-seed",
+        "backward() sets the root's grad to 1 only after the rules have run, so they have nothing "
+        "to pass back. Move `self.grad = 1.0` above the loop.",
     ),
     "no-seed": (
         "no-seed",
@@ -64,6 +75,11 @@ _TEXTS: dict[Cause, tuple[Kind, str]] = {
         "wrong-rule",
         "The operands are paired with their slopes in an order that changes from run to run, as "
         "when they are kept in a set. Here {node}.grad {numbers}. Keep them in a tuple or a list.",
+    ),
+    "misplaced": (
+        "wrong-rule",
+        "The rule of {who} is attached to an operand, where it replaces another rule, so "
+        "{node}.grad {numbers}. Attach it to the result: `out._backward`, not `self._backward`.",
     ),
     "overwrites": (
         "overwrites",
@@ -131,11 +147,11 @@ def finding(faults: list[Fault], survey: Survey) -> Finding:
         kind, text = "wrong-rule", _WRONG_TWICE
     if fault.cause == "order" and not form and _keeps_one_share(run):
         kind, text = "overwrites", _TEXTS["overwrites"][1].replace("{node} is", "a result is")
-    step = next((step for step in run.example.steps if step.name == node), run.example.steps[-1])
+    steps = [step for step in run.example.steps if step.name == node] or run.example.steps[-1:]
     incoming = run.example.true.get("h")
     message = text.format(
         who=_listed([f"`{form.method}`" for form in forms]) or "`backward`",
-        form=f"`{step.form.template.format(*step.operands)}`",
+        form="".join(f"`{step.form.template.format(*step.operands)}`" for step in steps),
         node=node,
         through=f" at `{form.method}`" if form and op else "",
         point=", ".join(f"{name} = {_number(x)}" for name, x in run.example.leaves.items()),
@@ -187,12 +203,19 @@ def _crash(fault: Fault, op: str | None) -> str:
     if run.data and "'NoneType' object is not callable" in str(failure.error):
         hint = "A rule is None. Was it called, as in `out._backward = rule()`, and not assigned?"
         return f"{what} {replace(failure, place='')} {hint}\n{failure.place}"
+    if run.data and adds_to_none(failure):
+        hint = "Does a new node's grad start as None? Start it at 0."
+        return f"{what} {replace(failure, place='')} {hint}\n{failure.place}"
     if not isinstance(failure.error, NoNode):
         return f"{what} {failure}"
     if (result := failure.error.args[0]) is None:
         return f"{what} returns None. Is its `return` missing?\n{failure.place}"
     kind = type(result).__name__
     return f"{what} returns a plain {kind}, which cuts the graph. Return a node.\n{failure.place}"
+
+
+def adds_to_none(failure: Failure) -> bool:
+    return "+=: 'NoneType' and" in str(failure.error)
 
 
 def _is_one_share(run: Run) -> bool:
