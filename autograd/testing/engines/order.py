@@ -74,7 +74,7 @@ def check_order(survey: Survey, join: Form) -> None:
             return
     for form in survey.sound():  # one operation may keep its own books wrongly
         survey.trying = form
-        runs = map(survey.runner.run, filter(Example.is_defined, _diamonds(form, join)))
+        runs = (survey.runner.run(x) for x in _diamonds(form, join) if x.is_defined())
         if wrong := next((run for run in runs if not run.is_right), None):
             survey.fail("order", wrong, form)
 

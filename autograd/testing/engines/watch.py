@@ -1,6 +1,7 @@
 """Run a stranger's code quietly, see which functions it calls, and stop it if it runs away."""
 
 import builtins
+import gc
 import io
 import linecache
 import os
@@ -66,18 +67,22 @@ class Watch:
 
     def run(self, action: Callable[[], object], *, counts: bool = True) -> Failure | None:
         """Call `action`, and return what went wrong. It is stopped only if this `counts`."""
-        before = sys.gettrace(), builtins.input
+        before, was_collecting = (sys.gettrace(), builtins.input), gc.isenabled()
         sink = io.TextIOWrapper(io.BytesIO(), "utf-8", "replace")
         try:
             with redirect_stdout(sink), redirect_stderr(sink), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 try:
                     builtins.input = _refuse_input
-                    sys.settrace(self._on_call if counts else before[0])
+                    if counts:
+                        gc.disable()  # its callbacks would fail at the recursion limit
+                        sys.settrace(self._on_call)
                     action()
                 finally:
                     sys.settrace(before[0])
                     builtins.input = before[1]
+                    if was_collecting:
+                        gc.enable()
                     if self._may_measure:
                         tracemalloc.stop()
         except KeyboardInterrupt:

@@ -75,6 +75,29 @@ def test_an_optional_operation_is_checked_if_it_is_there(name, engine):
     assert [finding.op for finding in check_engine(engine(source)).findings] == [name]
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "kind", "words"),
+    [
+        ("out._backward =", "self._backward =", "wrong-rule", "attached to an operand"),
+        ("out._backward = back_tanh", "self._backward = back_tanh", "wrong-rule", "an operand"),
+        ("self.data = data", "self.data = round(data, 4)", "wrong-value", "keep its number"),
+        ("self.grad = 0", "self.grad = 1 + 0", "no-seed", "does not start at 0"),
+        ("self.grad = 0", "self.grad = None and 0", "crash", "start as None"),
+        ("import math", "", "crash", "'math' is not defined"),
+    ],
+)
+def test_one_slip_that_touches_many_operations_is_one_finding(old, new, kind, words, engine):
+    (finding,) = check_engine(engine(CLOSURES.replace(old, new))).findings
+    assert finding.kind == kind and words in finding.message
+    assert "Value(" in finding.code and "label=<" in finding.picture().source
+
+
+def test_a_seed_that_is_set_after_the_loop_is_named(engine):
+    source = CLOSURES.replace("        self.grad = 1.0\n", "") + "        self.grad = 1.0\n"
+    (finding,) = check_engine(engine(source)).findings
+    assert finding.kind == "no-seed" and "after the rules" in finding.message
+
+
 def test_each_missing_operand_order_is_listed(engine):
     report = check_engine(engine(closures("def __rmul__", "def unused")))
     assert [finding.op for finding in report.findings] == ["div"]  # 3 / x is built on 3 * x

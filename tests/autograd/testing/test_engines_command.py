@@ -110,3 +110,9 @@ def test_a_loop_is_found_where_processes_start_afresh_as_on_windows(tmp_path):
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)
     assert (done.returncode, done.stderr) == (1, b"")
     assert b"in backward:  while True: pass" in done.stdout
+
+
+def test_an_engine_inside_a_package_may_import_its_neighbours(check, tmp_path):
+    (tmp_path / "pack").mkdir()
+    (tmp_path / "pack" / "__init__.py").write_text("ONE = 1.0")
+    assert check("from . import ONE\n" + CLOSURES, name="pack/engine.py")[0] == 0
