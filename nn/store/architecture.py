@@ -14,7 +14,7 @@ from gradwalk.autograd.core import OPS, Op
 from gradwalk.autograd.engine import Value
 from gradwalk.nn.blocks import AvgPool2d, Conv2d, Downsample, Embedding, Sequential
 from gradwalk.nn.modules import ACTIVATIONS, MLP, Layer, Module, Neuron
-from gradwalk.nn.parts import are_plain, places_in
+from gradwalk.nn.parts import Place, are_plain, is_ours, places_in
 
 Settings = dict[str, Any]
 Kind = TypeVar("Kind", bound=type[Module])
@@ -92,8 +92,7 @@ def _find(name: str) -> type | None:
 def describe(thing: Any) -> Any:
     """A model as JSON data, with `CUSTOM` in place of each part that cannot be described."""
     if _is_known(thing):
-        settings = _KINDS[type(thing)][0](thing)
-        return {"kind": type(thing).__name__, "settings": describe(settings)}
+        return _described_as(type(thing), thing)
     if isinstance(thing, Op) and thing.is_built_in:
         return {"kind": "Op", "settings": {"name": thing.name}}
     if isinstance(thing, np.ndarray | np.generic):
@@ -112,11 +111,34 @@ def known_parts(model: Module) -> dict[str, Any]:
         if place.holder and not place.foreign and not _is_known(place.owner):
             if _is_known(place.thing):
                 found[place.path] = describe(place.thing)
-            elif isinstance(place.thing, Op) and place.thing.is_built_in:
-                found[place.path] = {"activation": place.thing.name}
-            elif place.key == "activation" and isinstance(place.owner, Neuron):
-                found[place.path] = {"activation": _activation_name(place.thing)}
+            elif name := _activation_at(place):
+                found[place.path] = {"activation": name}
+        if not place.foreign and (base := _plain_base(place.thing)):
+            found[place.path] = _described_as(base, place.thing)
     return found
+
+
+def _activation_at(place: Place) -> Any:
+    """The name of the activation that an attribute holds or names, if it does."""
+    thing = place.thing
+    if isinstance(thing, Op) and thing.is_built_in:
+        return thing.name
+    if type(thing) is str:
+        return thing if thing in ACTIVATIONS else None
+    is_neurons = place.key == "activation" and isinstance(place.owner, Neuron)
+    name = _activation_name(thing)
+    return name if is_neurons or (callable(thing) and name != CUSTOM) else None
+
+
+def _plain_base(thing: Any) -> type | None:
+    """For a subclass that leaves the computing to one of our classes, that class."""
+    kinds = type(thing).__mro__ if isinstance(thing, Module) and not _is_known(thing) else ()
+    author = next((kind for kind in kinds if "forward" in vars(kind)), None)
+    return author if author in _KINDS and is_ours(author) else None
+
+
+def _described_as(kind: type, thing: Any) -> Settings:
+    return {"kind": kind.__name__, "settings": describe(_KINDS[kind][0](thing))}
 
 
 def _is_known(thing: Any) -> bool:

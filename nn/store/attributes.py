@@ -39,7 +39,7 @@ def _data_places(model: Module, is_strict: bool) -> Iterator[tuple[Place, Place]
             done[id(place)] = place
             if _is_array(place.thing) or _is_worth_keeping(place.thing):
                 yield holder, place
-        elif is_strict and _is_array(place.thing) and not _holds_values(place.thing):
+        elif is_strict and _is_numbers(place.thing) and not _holds_values(place.thing):
             holders = place.foreign or (holder.thing,) * (not _is_settable(holder, place))
             kind = "".join(f" inside a {type(x).__name__}" for x in holders[:1])
             raise ValueError(
@@ -57,12 +57,18 @@ def _is_users(place: Place) -> bool:
     alone, since that is often a configuration which other code shares.
     """
     if place.foreign or not isinstance(place.owner, Module):
-        return _is_array(place.thing)
+        return _is_numbers(place.thing)
     return not is_ours(type(place.owner))
 
 
 def _is_array(thing: Any) -> bool:
     return hasattr(type(thing), "__array__")
+
+
+def _is_numbers(thing: Any) -> bool:
+    """Whether this is an array, or a list that does an array's job."""
+    is_list = type(thing) is list and bool(thing) and all(isinstance(x, float) for x in thing)
+    return is_list or _is_array(thing)
 
 
 def _holds_values(array: Any) -> bool:
@@ -75,7 +81,7 @@ def _is_attached(place: Place) -> bool:
     thing = place.thing
     inner = thing.values() if type(thing) is dict else thing if type(thing) in (list, tuple) else ()
     is_attribute = place.holder is not None and place.holder.thing is place.owner
-    return is_attribute and any(map(_is_array, [thing, *inner]))
+    return is_attribute and any(map(_is_numbers, [thing, *inner]))
 
 
 def _is_settable(holder: Place, place: Place) -> bool:

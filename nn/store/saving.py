@@ -139,12 +139,10 @@ def _model_for(file: Contents, model: Module | None) -> Module:
     if model is None:
         return _rebuilt(file)
     _match(file.weights, model.named_parameters())  # the plainest complaints come first
-    if fault := difference(file.records.get("architecture", CUSTOM), describe(model)):
-        raise ValueError(f"it is for another model: {fault}")
-    saved = file.records.get("parts", {})
-    for name, part in known_parts(model).items():
+    saved = {"": file.records.get("architecture", CUSTOM)} | file.records.get("parts", {})
+    for name, part in ({"": describe(model)} | known_parts(model)).items():
         if name in saved and (fault := difference(saved[name], part)):
-            raise ValueError(f"it is for another model: in `{name}`, {fault}")
+            raise ValueError(f"it is for another model: {name and f'in `{name}`, '}{fault}")
     return model
 
 

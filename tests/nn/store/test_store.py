@@ -321,3 +321,37 @@ def test_a_model_whose_forward_was_replaced_is_not_rebuilt_without_it(tmp_path):
     nn.save(model, tmp_path / "model")
     with pytest.raises(ValueError, match="custom"):
         nn.load(tmp_path / "model")
+
+
+class Renamed(nn.MLP):
+    pass
+
+
+class Keeping(nn.Module):
+    def __init__(self, kept):
+        self.w, self.kept = Value(1), kept
+
+
+@pytest.mark.parametrize(
+    ("tanh", "relu"),
+    [
+        (nn.MLP(2, [3, 1], activation="tanh"), Renamed(2, [3, 1])),
+        (Renamed(2, [3, 1], activation="tanh"), nn.MLP(2, [3, 1])),
+        (Keeping(Value.tanh), Keeping(Value.relu)),
+        (Keeping("tanh"), Keeping("relu")),
+    ],
+)
+def test_another_activation_is_refused_however_it_is_held(tanh, relu, tmp_path):
+    nn.save(tanh, path := tmp_path / "model")
+    assert nn.load(path, tanh) is tanh
+    with pytest.raises(ValueError, match=r"another model.*tanh"):
+        nn.load(path, relu)
+
+
+def test_a_list_of_floats_is_restored_or_refused_as_an_array_is(tmp_path):
+    nn.save(Keeping(SimpleNamespace(mean=[100.0, 1.5])), path := tmp_path / "model")
+    assert nn.load(path, Keeping(SimpleNamespace(mean=None))).kept.mean == [100, 1.5]
+    scaler = type("Scaler", (), {})()
+    scaler.mean = [100.0, 1.5]
+    with pytest.raises(ValueError, match=r"`kept\.mean`, a list inside a Scaler"):
+        nn.save(Keeping(scaler), path)
