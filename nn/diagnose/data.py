@@ -10,7 +10,7 @@ from gradwalk.nn.diagnose.evidence import Evidence, Signs
 from gradwalk.nn.losses import binary_cross_entropy, cross_entropy, mse
 from gradwalk.nn.training import scales
 
-_RANGES = {ops.sigmoid: (0, 1), ops.tanh: (-1, 1)}
+_RANGES = {ops.sigmoid: (0, 1), ops.tanh: (-1, 1), ops.relu: (0, np.inf)}
 
 
 def inputs(seen: Evidence, in_trouble: bool) -> Signs:
@@ -36,17 +36,21 @@ def inputs(seen: Evidence, in_trouble: bool) -> Signs:
 
 def targets(seen: Evidence, in_trouble: bool) -> Signs:
     reading = (seen.loss_function or mse) if seen.overflowed else seen.reading
-    if not seen.is_poor or reading in (None, binary_cross_entropy, cross_entropy):
+    if reading in (None, binary_cross_entropy, cross_entropy):
+        return
+    if not seen.is_poor:
+        yield from _drowned(seen)
         return
     sizes, ranges = scales.sizes(seen.targets), np.ptp(seen.targets, axis=0)
     for column, output in enumerate(seen.outputs[: len(sizes)]):
         if output.op in _RANGES:
             (low, high), wanted = _RANGES[output.op], seen.targets[:, column]
             if np.mean((wanted - wanted.clip(low, high)) ** 2) > 0.05 * wanted.var():
+                top = "∞" if high == np.inf else high
                 yield (
                     f"{scales.span(seen.y, 'y', column)}, but the model ends in "
-                    f"{output.op.name}, which gives only numbers from {low} to {high}.",
-                    f"Bring the targets between {low} and {high}, or make a new model with "
+                    f"{output.op.name}, which gives only numbers from {low} to {top}.",
+                    f"Bring the targets between {low} and {top}, or make a new model with "
                     'output="linear" and train it on (y - y.mean(0)) / y.std(0).',
                 )
     if sizes.max() > (20 if in_trouble and seen.is_deep else scales.HUGE):
@@ -59,5 +63,21 @@ def targets(seen: Evidence, in_trouble: bool) -> Signs:
         yield (
             f"{scales.span(seen.y, 'y', ranges.argmax())}, and no target varies more. A "
             "new model's outputs vary far more by chance, which drowns what there is to learn.",
+            scales.SCALE_TARGETS,
+        )
+
+
+def _drowned(seen: Evidence) -> Signs:
+    """A target that is not learned in a good fit, since the loss hardly counts its error."""
+    wanted = seen.targets[seen.rows]
+    if len(seen.outputs) != wanted.size:
+        return
+    errors = (np.reshape([y.data for y in seen.outputs], wanted.shape) - wanted) ** 2
+    spreads = wanted.var(axis=0)
+    is_faint = (spreads > 0) & (spreads < spreads.max() / 400)
+    for column in np.flatnonzero(is_faint & (errors.mean(axis=0) > spreads)):
+        yield (
+            f"{scales.span(seen.y, 'y', column)}, far less than another target does. The loss "
+            "hardly counts its error, and the model predicts it worse than its average would.",
             scales.SCALE_TARGETS,
         )

@@ -6,6 +6,7 @@ import numpy as np
 
 from gradwalk.nn.diagnose import data, faults
 from gradwalk.nn.diagnose.evidence import Evidence, Signs
+from gradwalk.nn.losses import binary_cross_entropy, cross_entropy
 
 
 def rate_too_high(seen: Evidence) -> Signs:
@@ -134,6 +135,9 @@ def stuck(seen: Evidence) -> Signs:
     change = "more hidden neurons" if seen.is_deep else "a layer of hidden neurons"
     if seen.layers and seen.layers[-1][0].depth > 4:
         change = "fewer and wider layers"
+    wants_logits = seen.loss_function in (binary_cross_entropy, cross_entropy)
+    if wants_logits and seen.outputs and seen.outputs[0].made_by() in ("tanh", "relu"):
+        change = f'output="linear", since {seen.outputs[0].made_by()} limits the logits'
     yield (
         f"{halt} {score}",
         f"Make a new model with {change}, or with another seed, and train it. If every seed ends "
@@ -162,5 +166,7 @@ def not_yet(seen: Evidence) -> str:
 
 
 def _score(seen: Evidence) -> str:
+    if not np.ptp(seen.targets, axis=0).any():
+        return "Every example has the same target, and the model is still far from it."
     share = f"{seen.error:.0%} of" if seen.error < 2 else f"{seen.error:.3g} times"
     return f"Its squared error is {share} what you would get by always guessing the average target."

@@ -451,3 +451,20 @@ def test_a_loss_that_falls_at_every_epoch_is_not_said_to_jump():
     assert "jumps" not in str(diagnose(model, *MOONS, levelling_off))
     bouncing = nn.History(nn.mse, 0.01, [7.7, 2.65, 0.837, 0.343, 0.62, 0.597])
     assert "jumps" in str(diagnose(model, *MOONS, bouncing))
+
+
+def test_a_target_that_another_drowns_is_named():
+    X, y = map(np.array, nn.datasets.moons(200))
+    model, targets = nn.MLP(2, [8, 2], seed=0), np.column_stack([y / 100, 10 * X[:, 0]])
+    (finding,) = diagnose(model, X, targets, nn.fit(model, X, targets, seed=0))
+    assert (finding.kind, finding.evidence[:8]) == ("unscaled-targets", "Column 0")
+
+
+@pytest.mark.parametrize(
+    ("output", "loss", "low"), [("relu", nn.mse, -1), ("tanh", nn.binary_cross_entropy, 0)]
+)
+def test_an_output_that_cannot_reach_its_targets_is_named(output, loss, low):
+    X, y = map(np.array, nn.datasets.moons(200))
+    model, y = nn.MLP(2, [8, 1], output=output, seed=0), np.where(y, 1, low)
+    (finding,) = diagnose(model, X, y, nn.fit(model, X, y, loss, epochs=1000, seed=0))
+    assert 'output="linear"' in finding.remedy
