@@ -123,6 +123,8 @@ class Layout:
 
     def _is_one_array(self, at: Sequence[Any]) -> bool:
         """Whether these are the numbers or the rows of one array, and not several arrays."""
+        if hasattr(at, "_fields") and self._wants_one():  # f reads a named tuple by its names
+            return False
         shape = shape_of(at)
         if shape is None or len(shape) == 1:
             return shape is not None

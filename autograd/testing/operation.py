@@ -48,6 +48,10 @@ def check_op(op: Op, *ranges: Range, order: int | None = None, points: int = 12)
         paths = list(combinations_with_replacement(range(len(free)), depth))
         try:
             reports += [_check_at(op, point, free, taken) for taken in paths for point in table]
+        except ValueError as error:
+            raise ValueError(
+                f"{error} Give each input a range inside it, as in check_op(op, (0.1, 0.9))."
+            ) from error
         except TypeError as error:
             if not depth:
                 raise

@@ -43,7 +43,7 @@ def check(
             "Write 2.0 in place of 2, or convert the array to floats."
         )
     subject = TensorSubject(library, f, layout, parts)
-    with library.keeping_random_state():
+    with library.keeping_state():
         if gradient is not None:
             report = settling_kinks(subject, lambda only: _check_claim(subject, gradient, only))
             checked = name_of(gradient)

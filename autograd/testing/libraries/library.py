@@ -43,8 +43,8 @@ class Library(Protocol):
     def running(self, is_wide: bool) -> AbstractContextManager[Any]:
         """The setting in which f runs. A wide one computes in float64."""
 
-    def keeping_random_state(self) -> AbstractContextManager[Any]:
-        """Afterwards, the library's global random generator is as it was."""
+    def keeping_state(self) -> AbstractContextManager[Any]:
+        """Afterwards, the library's global random generator and its models' state are as before."""
 
     def lending(
         self, sources: Sequence[Any], tensors: Sequence[Any]

@@ -48,7 +48,7 @@ class Jax:
     def running(self, is_wide: bool) -> AbstractContextManager[Any]:
         return self.jax.enable_x64(True) if is_wide else nullcontext()
 
-    def keeping_random_state(self) -> AbstractContextManager[Any]:
+    def keeping_state(self) -> AbstractContextManager[Any]:
         return nullcontext()
 
     def lending(

@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
@@ -76,8 +77,24 @@ class Torch:
         with torch.inference_mode(False), torch.enable_grad(), mode:
             yield
 
-    def keeping_random_state(self) -> Any:
-        return self.torch.random.fork_rng(devices=[])
+    @contextmanager
+    def keeping_state(self) -> Iterator[None]:
+        saved: dict[tuple[Any, str], tuple[Any, Any]] = {}
+        thread = threading.current_thread()
+
+        def save_buffers(module: Any, _: Any) -> None:  # such as a batch norm's running mean
+            for name, buffer in module.named_buffers(recurse=False):
+                if threading.current_thread() is thread and (module, name) not in saved:
+                    saved[module, name] = buffer, buffer.clone()
+
+        hook = self.torch.nn.modules.module.register_module_forward_pre_hook(save_buffers)
+        try:
+            with hook, self.torch.random.fork_rng(devices=[]):
+                yield
+        finally:
+            for (module, name), (buffer, numbers) in saved.items():
+                buffer.data = numbers.detach().to(buffer.dtype)
+                setattr(module, name, buffer)
 
     @contextmanager
     def lending(self, sources: Sequence[Any], tensors: Sequence[Any]) -> Iterator[None]:

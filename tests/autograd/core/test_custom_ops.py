@@ -159,3 +159,8 @@ def test_check_node_judges_the_inputs_that_are_not_constants():
     scaled = Op("scaled", lambda a, b: a * b, lambda a, b, out: (b, -a))
     assert check_node(scaled(Value(2), 3)).verdict == "pass"
     assert [row.note for row in check_node(scaled(Value(2), Value(3))).rows] == ["", "wrong sign"]
+
+
+def test_check_op_asks_for_a_range_where_the_default_leaves_the_domain():
+    with pytest.raises(ValueError, match="Give each input a range"):
+        check_op(ag.log)

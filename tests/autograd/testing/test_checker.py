@@ -1,3 +1,4 @@
+import collections
 import itertools
 import math
 import random
@@ -419,3 +420,10 @@ def test_an_array_does_not_spill_into_optional_arguments():
 
 def test_nested_lists_keep_their_shape():
     assert_gradient(np.linalg.det, [[2, 1], [3, 4]], lambda _: [[4, -3], [-1, 2]])
+
+
+def test_a_named_tuple_keeps_its_fields_when_they_have_one_shape():
+    Params = collections.namedtuple("Params", "W b")
+    at = Params(np.ones(2), np.ones(2))
+    report = check_gradient(lambda p: (p.W**2 + p.b).sum(), at, lambda p: Params(2 * p.W, p.b))
+    assert report.verdict == "pass"

@@ -227,3 +227,11 @@ def test_the_manuals_example_which_needs_pytorch_runs():
     page = (Path(__file__).parents[3] / "docs" / "testing.md").read_text("utf-8")
     (example,) = re.findall(r"^```py\n(.*?)^```", page, re.S | re.M)
     exec(example, {"check_gradient": check_gradient})
+
+
+@pytest.mark.parametrize("point", [lambda m: m, lambda m: list(m.parameters())])
+def test_a_models_buffers_are_as_they_were(point):
+    norm, x = torch.nn.BatchNorm1d(2), torch.tensor([[5.0, 1], [6, 3], [9, 4]])
+    assert check_gradient(lambda: norm(x).pow(3).sum(), point(norm)).verdict == "pass"
+    assert (norm.running_mean.tolist(), int(norm.num_batches_tracked)) == ([0, 0], 0)
+    assert norm.running_mean.dtype == torch.float32
