@@ -1,5 +1,7 @@
 """Networks made of Values: a neuron, a layer of neurons, and a stack of layers."""
 
+import functools
+import inspect
 import math
 import random
 from collections.abc import Callable, Iterable, Sequence
@@ -56,8 +58,10 @@ class Module(Fitted):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        author = next(kind for kind in cls.__mro__ if "forward" in vars(kind))
-        cls._has_users_forward = not is_ours(author)
+        authors = (kind for kind in cls.__mro__ if vars(kind).keys() & {"forward", "__call__"})
+        cls._has_users_forward = not is_ours(next(authors))
+        if inspect.isfunction(call := vars(cls).get("__call__")):  # as in micrograd's modules
+            cls.__call__ = _folding(call)  # type: ignore[method-assign]
 
     def forward(self, x: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define forward(self, x)")
@@ -73,9 +77,11 @@ class Module(Fitted):
         """Whether pictures need a scope for this call. Our own networks title their layers."""
         if inside_transform.get():  # as in `fit`, whose graphs nobody draws
             return False
+        scope = current_scope()
+        if scope is not None and scope.module is self:  # as in `super().__call__(x)`
+            return False
         if self._has_users_forward and not isinstance(self, Neuron):
             return True
-        scope = current_scope()
         return scope is not None and (scope.module is None or scope.module._has_users_forward)
 
     def _submodules(self) -> dict[str, Any]:
@@ -97,6 +103,18 @@ class Module(Fitted):
         for tensor in self.named_parameters().values():
             set_frozen(tensor.flat, False)
         return self
+
+
+def _folding(call: Callable[..., Any]) -> Callable[..., Any]:
+    """A `__call__` of the user's, which pictures then fold as they do a `forward`."""
+
+    @functools.wraps(call)
+    def wrapper(module: Module, /, *args: Any, **options: Any) -> Any:
+        if module._folds_by_itself():
+            return call_in_scope(module, functools.partial(call, module), args, options)
+        return call(module, *args, **options)
+
+    return wrapper
 
 
 class Neuron(Module):

@@ -133,6 +133,11 @@ class Tracer(Mode):
     def take(self, table: Any, index: Value) -> Any:
         """`ops.take`, for an index that is not known yet."""
         has_rows = len(table) > 0 and isinstance(table[0], Iterable)
+        if has_rows and any(isinstance(item, Iterable) for item in table[0]):
+            refuse(
+                "to be compiled, a table holds numbers or rows of numbers. For two indices, make "
+                "one long list of rows, and write take(rows, i * n + j)."
+            )
         rows = table if has_rows else [[item] for item in table]
         if len(set(map(len, rows))) != 1:
             refuse("to be compiled, a table needs at least one entry, and rows of one length.")

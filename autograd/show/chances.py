@@ -49,10 +49,11 @@ def chances_line(node: Value, digits: int = 3) -> list[str]:
     if len(chances) == 1:
         p = f"p = σ({node.inputs[0].label}) = {number(chances[0][1], digits)}"
         return [_("{p}, and {y} is the target, {target}", p=p, y=y, target=number(target, digits))]
+    likeliest = max(range(len(chances)), key=lambda k: chances[k][1])
     listed = [
         f"p{mark} = {number(p, digits)}"
         for k, (mark, p, is_target) in enumerate(chances)
-        if k < MOST_LISTED or is_target
+        if k < MOST_LISTED or is_target or k == likeliest
     ]
     listed += ["…"] * (len(listed) < len(chances))
     return [

@@ -14,7 +14,7 @@ from pathlib import Path
 from gradwalk.autograd.core import as_float, encodable, require_recorded, undefined_gradient
 from gradwalk.autograd.engine import Constant, Value
 from gradwalk.autograd.show import paths as _paths
-from gradwalk.autograd.show.chances import chances_line, rule
+from gradwalk.autograd.show.chances import chances_line, chances_of, rule
 from gradwalk.autograd.show.language import as_language
 from gradwalk.autograd.show.layout import Picture
 from gradwalk.autograd.show.notes import for_explanation
@@ -174,7 +174,7 @@ class Explanation:
             data, grad = number(step.data, _DIGITS), number(step._copy.grad, _DIGITS)
             table.append([f"{equation(step.name, step.formula)} = {data}, grad {grad}"])
             table += [[f"  {line}"] for line in chances_line(step._copy, _DIGITS)]
-            table += [_row(step, share) for share in step.shares[:_MOST_SHARES]]
+            table += [_row(step, share) for share in _listed(step)]
             table += [[f"  {line}"] for line in _more(len(step.shares) - _MOST_SHARES, "input")]
         lines = _aligned(table) + _more(sum(bool(x.inputs) for x in order) - _MOST_STEPS, "step")
         leaves = list(filter(is_parameter, order))
@@ -224,6 +224,14 @@ def explain(
         if math.isnan(recording.copies[leaf].grad):
             raise undefined_gradient(nodes, leaf)
     return Explanation(recording, level, bool(exercise), float(lr), lang)
+
+
+def _listed(step: Step) -> list[Share]:
+    """The shares that get a row. Of a cross-entropy's, the largest, which include the target's."""
+    shares = list(step.shares)
+    if chances_of(step._copy):
+        shares.sort(key=lambda share: -abs(share.slope or 0.0))
+    return sorted(shares[:_MOST_SHARES], key=lambda share: share._position)
 
 
 def _row(step: Step, share: Share) -> list[str]:

@@ -24,7 +24,8 @@ class Name(NamedTuple):
 def given_names(names: object, copies: Mapping[int, Value]) -> dict[Value, Name]:
     """A name for each of the `copies`, which are listed by the ids of their originals.
 
-    The first name of a node wins. In `locals()` that is where it was made, not a loop's variable.
+    A Value outside the graph, which has no copy, stands for itself. The first name of a node wins.
+    In `locals()` that is where it was made, not a loop's variable.
     """
     if names is None:
         return {}
@@ -55,8 +56,8 @@ def _is_module(thing: object) -> bool:
 def _held(
     name: Name, thing: Any, copies: Mapping[int, Value], seen: dict[int, object], depth: int
 ) -> Iterator[tuple[Name, Value]]:
-    if id(thing) in copies:
-        yield name, copies[id(thing)]
+    if id(thing) in copies or isinstance(thing, Value):
+        yield name, copies.get(id(thing), thing)
     elif depth and type(thing) not in _PLAIN and id(thing) not in seen:
         seen[id(thing)] = thing
         for inner, part in _items(name, thing):

@@ -31,6 +31,7 @@ class Parts:
 
     calls: dict[Value, Call] = field(default_factory=dict)
     weights: dict[Value, Name] = field(default_factory=dict)  # by the attributes that hold them
+    unused: dict[Value, Name] = field(default_factory=dict)  # the same, outside the graph
     inputs: set[Value] = field(default_factory=set)  # the leaves that a model was called with
     models: set[str] = field(default_factory=set)  # the titles of the outermost modules
 
@@ -71,7 +72,9 @@ def find_parts(copies: Mapping[Value, Value]) -> Parts:
             while holder not in homes:
                 holder = holder.rpartition(".")[0]
             for index, weight in entries(tensor):
-                if weight in copies and copies[weight] not in parts.weights:
+                if weight not in copies:
+                    parts.unused[weight] = Name(prefix + stem, index)
+                elif copies[weight] not in parts.weights:
                     parts.weights[copies[weight]] = Name(prefix + stem, index)
                     parts.calls[copies[weight]] = homes[holder]
     parts.inputs = {copies[leaf] for leaf in passed_in} - parts.calls.keys()

@@ -181,7 +181,13 @@ def wrapped(chain: str, sign: str, length: int = _LINE_LENGTH) -> list[str]:
 
 def why(recording: Recording, wanted: object, keep: int) -> Why:
     """The account of one node's gradient, listing at most `keep` paths."""
-    node = recording.find(wanted)
+    try:
+        node = recording.find(wanted)
+    except ValueError:
+        if not (name := recording.unused(wanted)):
+            raise
+        note = f"This pass does not use {name}, as when its row of a table is not looked up."
+        return Why(f"∂{recording.root.label}/∂{name}", 0.0, [], 0.0, 0, [note])
     if type(node) is Constant:
         raise ValueError(f"{node.label} is a constant, so it has no gradient. Make it a Value.")
     if not hasattr(keep, "__index__") or keep < 1:

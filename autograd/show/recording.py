@@ -74,6 +74,19 @@ class Recording:
             "a Value that went into it; .data, detach() and no_grad() cut the graph."
         )
 
+    def unused(self, wanted: object) -> str:
+        """The name of `wanted` if the pass used some entries of its array, but not this one."""
+        stems = {name.stem for name in self.names.values()}
+        names = {x: str(name) for x, name in self.parts.unused.items() if name.stem in stems}
+        if isinstance(wanted, str):
+            ending = f".{_plain(wanted)}"
+            return next((x for x in names.values() if f".{_plain(x)}".endswith(ending)), "")
+        if not isinstance(wanted, Value):
+            return ""
+        alike = {x.label for x in self.copies if _stem(x.label) == _stem(wanted.label)}
+        is_entry = isinstance(wanted.label, StockLabel) and alike and wanted.label not in alike
+        return names.get(wanted, wanted.label if is_entry else "")
+
     def _called(self, wanted: str) -> Value:
         """By its name; failing that by another name of it, or by the last part of a dotted one."""
         exact, plain = printable(wanted), _plain(wanted)
@@ -101,6 +114,10 @@ def _plain(name: str) -> str:
     """A name as it may be typed: w12 for w₁₂, and wq[3][1] or wq[3, 1] for wq[3,1]."""
     name = unicodedata.normalize("NFKC", name).replace("][", ",").replace(", ", ",")
     return name if name.isascii() else "".join(c for c in name if unicodedata.category(c) != "Cf")
+
+
+def _stem(label: str) -> str:
+    return label.rstrip(subscript(1234567890) + ",")
 
 
 def _bare(name: str) -> str:
@@ -191,6 +208,7 @@ def record(
     labels = {node: node.label for node in order if node.group}
     by_id = {id(mirror.theirs.get(x, x) if mirror else x): copy for x, copy in copies.items()}
     given, parts = given_names(names, by_id), find_parts(copies)
+    parts.unused |= {x: given.pop(x) for x in given.keys() - set(order)}
     _prefer(given, parts, order)
     _name(order)
     if products:

@@ -123,9 +123,9 @@ def check_size(nodes: list[Value], boxes: int, arrows: int = 0) -> None:
         raise TooLargeError(
             f"this graph has {len(nodes)} nodes{aside} and would take {excess} or more, but a "
             f"picture holds at most {MOST_BOXES} boxes and {MOST_ARROWS} arrows. Show its last "
-            "operations with draw(value, depth=5), fold a network with level='neuron' or "
-            "level='layer', fold your own code with ag.group(title), or use one example in place "
-            "of a batch."
+            "operations with draw(value, depth=5), or use one example in place of a batch. With "
+            "gradwalk's own Values, you can also fold a network with level='neuron' or "
+            "level='layer', and your own code with ag.group(title)."
         )
 
 

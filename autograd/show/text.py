@@ -69,7 +69,7 @@ def told_apart(a: float, b: float) -> tuple[str, str]:
     >>> told_apart(72.001, 72)
     ('72.001', '72')
     """
-    digits = next((n for n in range(3, 17) if f"{a:.{n}g}" != f"{b:.{n}g}"), 3)
+    digits = next((n for n in range(3, 14) if f"{a:.{n}g}" != f"{b:.{n}g}"), 3)
     return number(a, digits), number(b, digits)
 
 

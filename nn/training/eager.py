@@ -1,8 +1,8 @@
 """Training by the engine itself, one Value at a time."""
 
 import math
-from collections.abc import Iterator
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 

@@ -254,3 +254,8 @@ def test_binary_cross_entropy_shows_p_minus_y():
 def test_the_target_is_not_called_y_where_a_logit_is():
     story = explain(nn.cross_entropy(nn.MLP(2, [3], seed=0)([1, 2]), 1))
     assert [(x.name, x.rule) for x in story.steps[0].shares][1] == ("y₂", "p₁ − t₁")
+
+
+def test_a_wide_cross_entropy_lists_the_target_and_the_likeliest_class():
+    table = str(explain(nn.cross_entropy([Value(k) for k in range(27)], 13)))
+    assert all(part in table for part in ("p₁₃ - y₁₃", "p₂₆ - y₂₆", "p₂₆ = 0.6321"))

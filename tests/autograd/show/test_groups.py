@@ -358,3 +358,53 @@ def test_names_replace_every_label_that_the_library_chose():
     chances = ag.softmax([pooled, 0.0])
     story = explain(chances[0].log(), names={"wte": table, "pooled": pooled, "probs": chances})
     assert story.why(table[1][3]).paths[0].names == ["wte[1,3]", "pooled", "probs[0]", "out"]
+
+
+class Called(nn.Module):
+    """Written as micrograd's modules are, with `__call__`."""
+
+    def __init__(self):
+        self.w = [[Value(0.1 * (i - j)) for i in range(8)] for j in range(8)]
+
+    def __call__(self, x):
+        return [sum(w * v for w, v in zip(row, x, strict=True)).tanh() for row in self.w]
+
+
+class Forwarded(nn.Module):
+    __init__, forward = Called.__init__, Called.__call__.__wrapped__
+
+
+class Both(Forwarded):
+    def __call__(self, x):
+        return super().__call__(x)
+
+
+class Pair(nn.Module):
+    def __init__(self, kind):
+        self.enc, self.dec = kind(), kind()
+
+    def __call__(self, x):
+        return self.dec(self.enc(x))
+
+
+@pytest.mark.parametrize("kind", [Called, Both])
+def test_a_module_with_a_call_of_its_own_folds_as_one_with_a_forward(kind):
+    found, expected = (sum(Pair(each)([1.0] * 8)) for each in (kind, Forwarded))
+    assert draw(found).source == draw(expected).source
+    assert draw(found).source.count("label=<") < 10
+    assert explain(found).why("enc.w[1,1]").total == explain(expected).why("enc.w[1,1]").total
+
+
+def test_why_gives_0_for_a_row_that_was_not_looked_up():
+    table = nn.Embedding(5, 3, seed=0)
+    rows = [[Value(1), Value(2)], [Value(3), Value(4)]]
+    by_name = explain(ag.total(ag.take(rows, 0)), names={"wte": rows})
+    accounts = [by_name.why("wte[1,0]"), by_name.why(rows[1][0])]
+    accounts.append(explain(ag.total(table(1))).why(table.weight[4][0]))
+    for account in accounts:
+        assert (account.total, account.paths) == (0, [])
+        assert "does not use" in repr(account)
+    with pytest.raises(ValueError, match="0 nodes are called"):
+        by_name.why("wte[2,0]")
+    with pytest.raises(ValueError, match="run the later cells"):
+        explain(ag.total(table(1))).why(nn.Embedding(5, 3, seed=0).weight[1][0])

@@ -112,3 +112,9 @@ def test_pytorchs_embedding_loads_it_and_back(tmp_path):
     assert theirs(torch.tensor(4)).tolist() == [w.data for w in ours(4)]
     save_file(theirs.state_dict(), tmp_path / "theirs")
     assert nn.load(tmp_path / "theirs", nn.Embedding(5, 3))(4)[0].data == ours(4)[0].data
+
+
+def test_a_table_of_tables_is_refused_with_the_remedy_when_compiled():
+    table = np.arange(12.0).reshape(3, 2, 2)
+    with pytest.raises(TypeError, match="one long list of rows"):
+        ag.jit(lambda i, j: ag.take(ag.take(table, i), j))(2, 1)

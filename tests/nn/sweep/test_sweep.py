@@ -280,6 +280,14 @@ def test_a_draw_from_a_generator_made_outside_the_run_is_refused(source, n_jobs)
     assert all("from a seed in the grid" in row["error"] for row in rows)
 
 
+def test_so_is_a_draw_from_pytorchs():
+    torch = pytest.importorskip("torch")
+    rng = torch.Generator()
+    with pytest.warns(RuntimeWarning, match="2 of 2"):
+        rows = sweep(lambda trial: torch.rand(1, generator=rng).item(), {"trial": range(2)})
+    assert "from a seed in the grid" in rows[0]["error"]
+
+
 def test_generators_may_be_made_inside_or_listed_or_left_unused():
     rng = random.Random(0)
     expected = [random.Random(seed).random() for seed in (1, 2)]

@@ -646,3 +646,8 @@ def test_a_branch_that_the_first_row_does_not_take_is_never_baked_in(weight, wor
     assert_backends_agree(lambda: nn.MLP(4, [1], seed=0), "auto", **options)
     with pytest.raises(TypeError):
         trained(lambda: nn.MLP(4, [1], seed=0), "compiled", **options)
+
+
+def test_a_patched_call_counts_as_the_users_code(worth_compiling, monkeypatch):
+    monkeypatch.setattr(nn.Layer, "__call__", lambda layer, x: layer.forward(x))
+    assert nn.fit(nn.MLP(4, [3, 1]), X, Y, epochs=1).backend == "eager"
