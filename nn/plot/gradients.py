@@ -75,9 +75,10 @@ def gradients(
         handles += ax.plot(places, np.where(row > 0, row, np.nan), "o-", color=shade, label=name)
     if (sizes > 0).any():
         ax.set_yscale("log")
-        low, high = ax.get_ylim()
-        room = math.sqrt(max(100 * low / high, 1))  # or a slight fall would look as steep as any
-        ax.set_ylim(low / room, high * room)
+        # At least two decades, or a slight fall would look as steep as any.
+        middle = np.sqrt(sizes[sizes > 0].min()) * np.sqrt(sizes[sizes > 0].max())
+        ax.update_datalim([(1, middle / 10), (1, middle * 10)])
+        ax.autoscale_view()
     if len(zeros := places[(sizes == 0).any(axis=0)]):  # a logarithmic axis has no place for these
         look: Any = {"color": style.ORANGE, "transform": ax.get_xaxis_transform(), "clip_on": False}
         handles += ax.plot(zeros, 0 * zeros, "x", label="exactly 0", **look)

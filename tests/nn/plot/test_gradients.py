@@ -77,3 +77,11 @@ def test_another_models_history_is_refused():
     history = nn.fit(nn.MLP(2, [1], seed=1), X, Y, epochs=1)
     with pytest.raises(ValueError, match="another model"):
         nn.plot.gradients(nn.MLP(2, [1], seed=0), X, Y, history=history)
+
+
+def test_the_axis_spans_two_decades_and_still_follows_later_curves():
+    ax = nn.plot.gradients(nn.MLP(2, [3, 1], activation="tanh", seed=0), X, Y)
+    low, high = ax.get_ylim()
+    assert high / low >= 100
+    ax.plot([1], [1e6 * high])
+    assert ax.get_ylim()[1] > 1e6 * high
