@@ -52,7 +52,8 @@ function runOnRequest() {
 }
 
 function onEdit(code) {
-  change({ code, numbers: {} });
+  // A formula's numbers go by name, and so outlast an edit. The others go by line.
+  change({ code, numbers: Object.fromEntries(Object.entries(state.numbers).filter(([key]) => !/^\d/.test(key))) });
   drawMenu();
   clearTimeout(timer);
   if (!state.isHeld) timer = setTimeout(run, PAUSE);

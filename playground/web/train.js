@@ -186,7 +186,7 @@ function listenToSettings() {
   };
   // Leaving a changed field pauses the run before the click on Pause arrives.
   let wasOn = false;
-  $("go").onpointerdown = () => (wasOn = run.isOn);
+  $("go").addEventListener("pointerdown", () => (wasOn = run.isOn));
   $("settings").onsubmit = (event) => {
     event.preventDefault();
     if (run.isOn || wasOn) pause();
@@ -200,8 +200,12 @@ export function openTrain() {
   listenToSettings();
   listenToPlane();
   $("restart").onclick = () => restart({});
-  $("undo").onclick = () => restart({ own: state.own.slice(0, -1) });
-  $("clear").onclick = () => restart({ own: [] });
+  const cleared = [];
+  $("undo").onclick = () => restart({ own: state.own.length ? state.own.slice(0, -1) : (cleared.pop() ?? []) });
+  $("clear").onclick = () => {
+    if (state.own.length) cleared.push(state.own);
+    restart({ own: [] });
+  };
   $("diagnose").onclick = diagnose;
   new ResizeObserver(drawTrain).observe($("curve"));
   advance(0).then(() => points()[state.example] && explain(state.example));

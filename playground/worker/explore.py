@@ -14,6 +14,7 @@ from gradwalk.autograd.show.player import Json
 from gradwalk.autograd.show.scene import TooLargeError
 from gradwalk.autograd.show.text import number
 from playground.worker import freeing
+from playground.worker.formula import hint
 from playground.worker.script import FILE, Script
 
 _MOST_NODES, _MOST_LISTED, _MOST_PRINTED = 5_000, 12, 5_000
@@ -64,6 +65,7 @@ def load(code: str, numbers: Numbers, channel: str) -> Json:
         if isinstance(error, ModuleNotFoundError) and error.name == "numpy":
             raise
         reply = _located(error)
+        reply["error"] = f"{reply['error']}\n{hint(code, error)}".strip()
     return reply | {"printed": printed.getvalue()}
 
 

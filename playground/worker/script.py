@@ -13,20 +13,17 @@ from importlib import import_module
 from typing import Any
 
 from gradwalk import autograd as ag
-from gradwalk.autograd.core import OPS, data_of
-from gradwalk.autograd.engine import Constant, Value, topological_order
+from gradwalk.autograd.core import OPS, data_of, is_real
+from gradwalk.autograd.engine import Constant, Value, as_value, topological_order
 from gradwalk.autograd.show.language import _
 from gradwalk.autograd.show.live import Numbers, Run
+from playground.worker.formula import as_formula, unknown_names
 
 FILE = "<editor>"
 _RESULT = "last line"  # a name that no code can use
 _GIVEN = {name: thing for name, thing in vars(ag).items() if name in ag.__all__}
 _GIVEN |= {"Constant": Constant, "ln": ag.log, "σ": ag.sigmoid, "abs": OPS["abs"]}
 _NEVER_VARIABLES: dict[str, Any] = {"ag": ag, "math": math, "random": random, "pi": math.pi}
-_AS_PYTHON = str.maketrans(
-    {"^": "**", "²": "**2", "³": "**3", "×": "*", "·": "*", "÷": "/", "−": "-", "٫": ".", "،": ","}
-    | {digit: str(int(digit)) for digit in "۰۱۲۳۴۵۶۷۸۹٠١٢٣٤٥٦٧٨٩"}
-)
 # What the variables of a formula start at: the first of these lists that is inside its domain.
 _STARTS = [(0.5, 2, -0.3, 1.5, -1), (0.5, 0.3, 0.2), (3, 2, 1.5), (1.5, 2, 3), (20, 15), (-3, -2)]
 
@@ -36,14 +33,16 @@ class Script:
 
     def __init__(self, text: str) -> None:
         self.variables: dict[str, float] = {}
+        self._name = ""  # of the variable that the first run drew, if it drew one
         self._modules = dict(_NEVER_VARIABLES)
         if re.search(r"\b(np|numpy)\b", text):
             self._modules["np"] = import_module("numpy")
-        tree = _formula(text)
-        unknown = [x for x in _unknown_names(tree) if x not in self._modules] if tree else []
+        tree = as_formula(text, FILE)
+        unknown = [x for x in unknown_names(tree) if x not in self._modules] if tree else []
         tree = tree or ast.parse(text, FILE)
         self._line = tree.body[-1].lineno if tree.body else 1
-        if tree.body and isinstance(last := tree.body[-1], ast.Expr):
+        last = tree.body[-1] if tree.body else None
+        if isinstance(last, ast.Expr) and getattr(last.value, "attr", "") not in ("data", "grad"):
             kept = ast.Assign([ast.Name(_RESULT, ast.Store())], last.value)
             tree.body[-1] = ast.copy_location(kept, last)
         self._code = compile(ast.fix_missing_locations(tree), FILE, "exec")
@@ -51,7 +50,8 @@ class Script:
             self.variables = dict(zip(unknown, itertools.cycle(starts)))
             with suppress(ArithmeticError, ValueError), self.run({}) as run:
                 run.root.backward()
-                break
+                if not run.root.is_constant:
+                    break
 
     @contextmanager
     def run(self, numbers: Numbers) -> Iterator[Run]:
@@ -60,14 +60,12 @@ class Script:
         if "np" in self._modules:
             self._modules["np"].random.seed(0)
         space: dict[str, Any] = {"__name__": "__main__", **_GIVEN, **self._modules}
-        with _watching(numbers, self._line) as made:
+        with _watching(numbers, self._line, list(self.variables)) as (made, passes):
             space |= {name: Value(start) for name, start in self.variables.items()}
             exec(self._code, space)
-        root = space.pop(_RESULT, None)
+        result = space.pop(_RESULT, None)
         space = {name: x for name, x in space.items() if name != "__builtins__"}
-        if not isinstance(root, Value):
-            values = [x for x in space.values() if isinstance(x, Value)]
-            root = max(values, key=lambda node: getattr(node, "turn", -1), default=None)
+        root = self._root(result, passes, space) if made else None
         if root is None:
             raise ValueError(
                 _("There is no Value to draw. Type a formula, or make one, as in x = Value(3).")
@@ -80,30 +78,36 @@ class Script:
         starts = {key: made[key][1] for key in kept}
         yield Run(root, kept, starts, space, lambda node: getattr(node, "line", None))
 
+    def _root(self, result: Any, passes: list[Value], space: dict[str, Any]) -> Value | None:
+        """The last line's Value, or else that of the last `backward`, or else the newest variable.
 
-def _formula(text: str) -> ast.Module | None:
-    lines = [line for line in text.splitlines() if line.strip() and line.strip()[0] != "#"]
-    if len(lines) != 1 or ";" in lines[0]:
-        return None
-    return ast.parse(text.replace(lines[0], lines[0].strip()).translate(_AS_PYTHON), FILE)
-
-
-def _unknown_names(tree: ast.Module) -> list[str]:
-    names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
-    called = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call)]
-    known = {x.id for x in names if isinstance(x.ctx, ast.Store) or x in called}
-    in_order = (name.id for name in sorted(names, key=lambda name: name.col_offset))
-    return [x for x in dict.fromkeys(in_order) if x not in known]
+        A branch may give a plain number instead, as `max(0, x)` does. That is then the result.
+        """
+        if not isinstance(result, Value) and passes:
+            return passes[-1]
+        if isinstance(result, bool | list | tuple):
+            got = f"{result!r:.60}"
+            raise TypeError(_("The last line must give one Value, but gives {result}.", result=got))
+        if not (isinstance(result, Value) or is_real(result)):  # as from `print` or `draw`
+            turns = {k: getattr(x, "turn", -1) for k, x in space.items() if isinstance(x, Value)}
+            newest = max(turns, key=turns.__getitem__, default="")
+            self._name = self._name or newest
+            result = space.get(self._name if is_real(space.get(self._name)) else newest)
+        return None if result is None else as_value(result)
 
 
 @contextmanager
-def _watching(numbers: Numbers, last_line: int) -> Iterator[dict[str, tuple[Value, float]]]:
-    """Give each new node its `line`, its `turn` and the data that it `read`. List each new leaf.
+def _watching(
+    numbers: Numbers, last_line: int, names: list[str]
+) -> Iterator[tuple[dict[str, tuple[Value, float]], list[Value]]]:
+    """Give each new node its `line`, its `turn` and the data that it `read`.
 
-    A leaf comes with its own number. Its key is its line, and how many leaves that line has made.
+    It lists each new leaf with its own number, and the root of the last backward pass. The first
+    leaves have the `names` as keys, and any other its line and how many that line has made.
     """
     fill, start, turns, counts = Value._fill, Value.__init__, itertools.count(), Counter[int]()
     made: dict[str, tuple[Value, float]] = {}
+    backward, passes = Value.backward, list[Value]()
 
     def noted_fill(node: Any, *args: Any, **named: Any) -> Value:
         frame: Any = sys._getframe()
@@ -118,12 +122,16 @@ def _watching(numbers: Numbers, last_line: int) -> Iterator[dict[str, tuple[Valu
         start(leaf, *args, **named)
         if not leaf.is_constant:
             counts[leaf.line] += 1
-            key = f"{leaf.line}.{counts[leaf.line]}"
+            key = names.pop(0) if names else f"{leaf.line}.{counts[leaf.line]}"
             made[key], leaf.data = (leaf, leaf.data), numbers.get(key, leaf.data)
 
+    def noted_backward(root: Value) -> None:
+        passes[:] = [root]
+        backward(root)
+
     kind: Any = Value
-    kind._fill, kind.__init__ = noted_fill, noted_start
+    kind._fill, kind.__init__, kind.backward = noted_fill, noted_start, noted_backward
     try:
-        yield made
+        yield made, passes
     finally:
-        kind._fill, kind.__init__ = fill, start
+        kind._fill, kind.__init__, kind.backward = fill, start, backward

@@ -271,12 +271,15 @@ def test_a_net_that_does_not_learn_is_diagnosed_and_points_of_ones_own_are_learn
     page.locator("#epochs").fill("800")
     page.locator("#go").click()
     expect(page.locator("#diagnosis")).to_contain_text("It is stuck")
+    expect(page.locator("#epoch")).to_have_text("800 of 800")  # typed just before the click
     page.locator("[value=own]").check()
     page.locator("#go").click()
     expect(page.locator("#train-fault")).to_contain_text("both classes")
     for label, x in ("0", 60), ("1", 300):
         page.locator(f"[name=class][value='{label}']").check()
         page.locator("#plane").click(position={"x": x, "y": 100})
+    page.locator("#clear").click()
+    page.locator("#undo").click()
     page.locator("#go").click()
     expect(page.locator("#epoch")).to_have_text("500 of 500")
     expect(page.locator("#score")).to_have_text("2 of 2")

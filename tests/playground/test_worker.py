@@ -85,8 +85,44 @@ def test_the_code_is_run_again_on_a_changed_number_and_a_link_restores_it():
 
 def test_the_root_is_the_last_line_or_else_the_value_that_was_made_last():
     assert load("x = Value(3)\ny = x * x\nz = y + 1\ny")["data"]["root"] == "y"
+    assert load("x = Value(3)\ny = x * x\nexplain(y)")["data"]["root"] == "y"
     reply = load("y = x = Value(3)\ny = x * x\ny.backward()\nprint(x.grad)")
     assert reply["data"]["root"] == "y" and reply["printed"] == "6.0\n"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "max(0, x)",
+        "L = max(0, x)",
+        "x = Value(3)\nx if x > 0 else 0",
+        "x = Value(3)\ny = x * 2 if x > 0 else 0",
+    ],
+)
+def test_a_branch_that_gives_a_plain_number_is_the_result(code):
+    load(code)
+    key = ask()["leaves"][0]["key"]
+    reply = ask(set={key: -1}, leaf=key)
+    assert "x" not in boxes(reply) and min(reply["curve"]["heights"]) == 0
+
+
+def test_a_loop_of_descent_shows_its_last_loss():
+    loop = "w = Value(1)\nfor i in range(3):\n  L = w * w\n  L.backward()\n  w = w - w.grad / 9"
+    assert load(loop)["data"]["root"] == load(f"{loop}\nw.data")["data"]["root"] == "L"
+
+
+@pytest.mark.parametrize(
+    "formula, result",
+    [("1/(1 + e^-x)", "0.622"), ("π*r^2", "0.785"), ("e²", "0.25"), ("w₁*x₁ – w₁⁻¹", "−1")],
+)
+def test_a_formula_is_read_as_on_paper(formula, result):
+    reply = load(formula)
+    assert boxes(reply)[reply["data"]["root"]][1] == result
+
+
+def test_a_formulas_numbers_go_by_name():
+    load("b + x*w", {"w": 7, "gone": 1})
+    assert boxes(ask())["w"][0] == "w = 7"
 
 
 def test_an_update_after_the_pass_does_not_spoil_its_picture():
@@ -116,6 +152,12 @@ def test_a_leaf_that_the_code_trains_cannot_be_dragged():
         ("x = 1\nraise SystemExit", "SystemExit", 2),
         ("x = 3\nx * x", "no Value to draw", None),
         ("", "no Value to draw", None),
+        ("0,5*x", "must give one Value", None),
+        ("x > 0", "must give one Value", None),
+        ("2x + 1", "* in every product", 1),
+        ("x(x + 1)", "* in every product", 1),
+        ("z = w*x\ntanh(z)", "Make each variable first", 1),
+        ("x = Value(3)\nx^2", "** for a power", 2),
     ],
 )
 def test_an_error_comes_with_its_line(code, error, line):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -37,10 +38,10 @@ def live(
             'live needs anywidget. In the checkout, run pip install ".[notebooks]", and then '
             "restart Jupyter."
         ) from error
-    if not callable(f):
+    if not callable(f) or _needs_arguments(f):
         raise TypeError(
-            "live runs your code again for each new number, so it needs a function, as in "
-            f"live(lambda: a * b, [a, b]), not {f!r:.60}"
+            "live runs your code again for each new number, so it needs a function without "
+            f"arguments, as in live(lambda: a * b, [a, b]), not {f!r:.60}"
         )
     check_level(level)
     if names is None and isinstance(leaves, Mapping):
@@ -58,6 +59,14 @@ def live(
     with using(EAGER), run({}) as first, run({}) as second:
         _require_fresh(first.root, second.root, set(keyed.values()))
     return Live(LiveGraph(run, os.urandom(12).hex(), level, products, lang))
+
+
+def _needs_arguments(f: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(f).bind()
+    except TypeError:
+        return True
+    return False
 
 
 def _flat(leaves: Any) -> Iterator[Value]:

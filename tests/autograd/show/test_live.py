@@ -96,6 +96,7 @@ def test_code_that_could_not_follow_its_leaves_is_refused(leaves):
     c = a * b
     for f, given, message in [
         (c, leaves, "needs a function"),
+        (lambda a, b: a * b, leaves, "without arguments"),
         (lambda: c + a, leaves, "computed outside f"),
         (lambda: c + a, [c], "only a leaf"),
         (lambda: a * 2, [b], "none of the leaves"),
