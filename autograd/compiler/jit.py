@@ -15,8 +15,8 @@ from gradwalk.autograd.compiler.arguments import NUMBER, Forms, Setting
 from gradwalk.autograd.compiler.capture import capture
 from gradwalk.autograd.compiler.lower import Lowering
 from gradwalk.autograd.compiler.program import Array, Program, assemble
-from gradwalk.autograd.compiler.trace import Plain, Traced, uncollected
-from gradwalk.autograd.core import Node, contained, current_mode, no_grad
+from gradwalk.autograd.compiler.trace import Plain, Traced
+from gradwalk.autograd.core import Node, contained, current_mode, no_grad, uncollected
 from gradwalk.autograd.engine import Value, as_value
 from gradwalk.autograd.transforms import holds_value
 

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import gc
 import math
 import operator
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, NoReturn
@@ -200,18 +198,6 @@ def refuse(reason: str) -> NoReturn:
     if isinstance(mode, Tracer):
         mode.refusals.append(error)
     raise error
-
-
-@contextmanager
-def uncollected() -> Iterator[None]:
-    """Pause Python's search for cycles, which finds none in a graph but doubles the time taken."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @dataclass(frozen=True)

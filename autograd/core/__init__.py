@@ -6,6 +6,7 @@
 from gradwalk.autograd.core.atomic import PathLike, uninterrupted, write_whole
 from gradwalk.autograd.core.borrowing import borrowed
 from gradwalk.autograd.core.checks import as_float, as_label, is_array, is_real
+from gradwalk.autograd.core.collecting import uncollected
 from gradwalk.autograd.core.errors import (
     GradientError,
     Unrecorded,

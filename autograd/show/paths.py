@@ -187,7 +187,7 @@ def why(recording: Recording, wanted: object, keep: int) -> Why:
         if not (name := recording.unused(wanted)):
             raise
         note = f"This pass does not use {name}, as when its row of a table is not looked up."
-        return Why(f"∂{recording.root.label}/∂{name}", 0.0, [], 0.0, 0, [note])
+        return Why(derivative(recording.root, Value(0.0, name)), 0.0, [], 0.0, 0, [note])
     if type(node) is Constant:
         raise ValueError(f"{node.label} is a constant, so it has no gradient. Make it a Value.")
     if not hasattr(keep, "__index__") or keep < 1:

@@ -30,8 +30,7 @@ class Holder:
 
     def parameters(self) -> list[Value]:
         """Every leaf Value held in an attribute, at any depth, each once, unless it is frozen."""
-        found: list[Value] = []
-        _gather(attributes(self), {id(self), *parents(self)}, found)
+        found = weights_in(attributes(self), outside={id(self), *parents(self)})
         return [p for p in dict.fromkeys(found) if not p.is_frozen or _with_frozen.get()]
 
     def named_parameters(self) -> dict[str, Tensor]:
@@ -76,10 +75,10 @@ def other_parts(module: Holder, taken: str) -> dict[str, Any]:
     }
 
 
-def weights_in(container: Any) -> list[Value]:
-    """The weights that a list or the like holds, at any depth."""
+def weights_in(container: Any, outside: Iterable[int] = ()) -> list[Value]:
+    """The weights that a list or the like holds at any depth, but not in the ids `outside`."""
     found: list[Value] = []
-    _gather(container, set(), found)
+    _gather(container, set(outside), found)
     return found
 
 

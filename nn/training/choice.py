@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gradwalk.autograd.compiler import Graph, Lowering, Plain, TraceError, trace, uncollected
-from gradwalk.autograd.core import EAGER, using
+from gradwalk.autograd.compiler import Graph, Lowering, Plain, TraceError, trace
+from gradwalk.autograd.core import EAGER, uncollected, using
 from gradwalk.autograd.engine import Value, as_value, chain_rule, topological_order
 from gradwalk.nn.parts import Array
 from gradwalk.nn.training.purity import users_code

@@ -1,7 +1,6 @@
 """Run a stranger's code quietly, see which functions it calls, and stop it if it runs away."""
 
 import builtins
-import gc
 import io
 import linecache
 import os
@@ -13,10 +12,12 @@ import tracemalloc
 import warnings
 from collections import Counter
 from collections.abc import Callable, Collection
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import nullcontext, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from types import CodeType, FrameType
 from typing import Any, NoReturn
+
+from gradwalk.autograd.core import uncollected
 
 EXAMPLE_FILE = "<gradwalk example>"
 _MANY_LINES, _MOST_LINES = 2_000, 500_000  # micrograd needs about 100 for an example
@@ -67,22 +68,19 @@ class Watch:
 
     def run(self, action: Callable[[], object], *, counts: bool = True) -> Failure | None:
         """Call `action`, and return what went wrong. It is stopped only if this `counts`."""
-        before, was_collecting = (sys.gettrace(), builtins.input), gc.isenabled()
+        before = sys.gettrace(), builtins.input
+        paused = uncollected() if counts else nullcontext()  # gc's callbacks fail in deep recursion
         sink = io.TextIOWrapper(io.BytesIO(), "utf-8", "replace")
         try:
-            with redirect_stdout(sink), redirect_stderr(sink), warnings.catch_warnings():
+            with redirect_stdout(sink), redirect_stderr(sink), warnings.catch_warnings(), paused:
                 warnings.simplefilter("ignore")
                 try:
                     builtins.input = _refuse_input
-                    if counts:
-                        gc.disable()  # its callbacks would fail at the recursion limit
-                        sys.settrace(self._on_call)
+                    sys.settrace(self._on_call if counts else before[0])
                     action()
                 finally:
                     sys.settrace(before[0])
                     builtins.input = before[1]
-                    if was_collecting:
-                        gc.enable()
                     if self._may_measure:
                         tracemalloc.stop()
         except KeyboardInterrupt:
