@@ -21,7 +21,7 @@ from gradwalk.autograd.compiler.trace import (
     Traced,
     TraceError,
 )
-from gradwalk.autograd.core import OPS, Op
+from gradwalk.autograd.core import OPS
 from gradwalk.autograd.engine import Constant, Value, as_value, topological_order
 from gradwalk.autograd.ops import take
 
@@ -53,7 +53,7 @@ class Lowering:
         self._last_key = 0
         self._lookup: tuple[Product, list[Value]]  # the latest, with its items so far
         # The backward pass, last step first: a node, or a product with its inputs and its rows.
-        self._todo: list[tuple[Value, Op, Side] | tuple[Product, Side, list[Value]]] = []
+        self._todo: list[Value | tuple[Product, Side, list[Value]]] = []
         self._uses = Counter(_ends(s) for n in graph.nodes if n.op is _DOT for s in _halves(n)[:2])
         self.columns = [self.tape.append(COLUMN) for _ in graph.inputs] if per_lane else []
         self._places.update(zip(map(id, graph.inputs), self.columns, strict=False))
@@ -61,7 +61,7 @@ class Lowering:
             if node.op is ROW or node.op is ITEM:
                 self._look_up(node)
             elif node.op is not TABLE and (node.op is not _DOT or not self._join_product(node)):
-                self._forward(node, node.op or STOP, node.inputs)
+                self._forward(node)
 
     def place(self, node: Value) -> int:
         """Where a node's data is on the tape."""
@@ -90,11 +90,12 @@ class Lowering:
                 nodes[id(node)] = Value.apply(self._calculus.as_traced(op, len(inputs)), inputs)
         return [nodes.get(id(x), x) for x in self.graph.outputs]
 
-    def _forward(self, node: Value, op: Op, inputs: Side) -> None:
+    def _forward(self, node: Value) -> None:
+        op, inputs = node.op or STOP, node.inputs
         self._places[id(node)] = self._calculus.apply(op, list(map(self.place, inputs)))
         if op not in FLAT and not self._active.isdisjoint(map(id, inputs)):
             self._active.add(id(node))
-            self._todo.append((node, op, inputs))
+            self._todo.append(node)
 
     def _bring_in(self, node: Value) -> None:
         """Place a node that the trace did not make."""
@@ -180,16 +181,16 @@ class Lowering:
         self.place(root)
         self._shares[id(root)].append((seed, self.tape.one))
         for task in reversed(self._todo):
-            if isinstance(task[0], Product):
+            if isinstance(task, tuple):
                 self._product_backward(*task)
-            elif id(task[0]) in self._shares:
-                self._node_backward(*task)
+            elif id(task) in self._shares:
+                self._node_backward(task)
         for weight in self._scalar_weights:
             if id(weight) in self._shares:
                 self.tape.with_cell(oc.REDUCE, weight, self.grad(weight))
 
-    def _node_backward(self, node: Value, op: Op, inputs: Side) -> None:
-        tape, grad = self.tape, self.grad(node)
+    def _node_backward(self, node: Value) -> None:
+        tape, grad, op, inputs = self.tape, self.grad(node), node.op or STOP, node.inputs
         slopes = self._calculus.slopes(op, list(map(self.place, inputs)), self.place(node))
         for source, (slope, gate) in zip(map(id, inputs), slopes, strict=True):
             if slope is None or source not in self._active:
