@@ -48,7 +48,7 @@ class CompiledTrainer:
         rows = min(trainer.batch_size, len(trainer.inputs))
         self._program = program = _training_program(self._lowering, self._params, rows == 1)
         self.check()
-        trainer.check_kept(program.cells)
+        trainer.kept.check_leaves(program.cells)
         width = program.width(rows, compiler.vector())
         self._kernel = compiler.kernel_for(program, width, int(job.examples))
         self._train = compiler.load_kernel("epochs").train

@@ -1,7 +1,6 @@
 """Training by the engine itself, one Value at a time."""
 
 import math
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -16,8 +15,7 @@ from gradwalk.nn.losses import Loss
 from gradwalk.nn.modules import Module
 from gradwalk.nn.optim import Optimizer
 from gradwalk.nn.parts import Array, as_target
-from gradwalk.nn.training.kept import check_leaves, check_results, kept_by
-from gradwalk.nn.training.purity import users_code
+from gradwalk.nn.training.kept import KeptValues
 
 Rows = NDArray[Any]  # row numbers
 
@@ -39,9 +37,7 @@ class Trainer:
     rows_done: int = 0  # of the epoch under way
 
     def __post_init__(self) -> None:
-        self._is_users = bool(users_code(self.model, self.loss))
-        self._known = {*self.model.parameters(), *self.optimizer.params} if self._is_users else ()
-        self._latest: deque[Value] = deque(maxlen=3)  # losses, in the first steps only
+        self.kept = KeptValues(self.model, self.loss, self.optimizer.params)
 
     def run(self, orders: Rows) -> Iterator[list[float]]:
         """Train one epoch for each order. Often, yields the mean loss of any that have ended."""
@@ -66,24 +62,11 @@ class Trainer:
             examples = zip(self.inputs[part].tolist(), self.targets[part], strict=True)
             with differentiating():
                 losses = [self._loss_of(x, as_target(t)) for x, t in examples]
-            self._watch(losses)
+            self.kept.check_step(self.steps, losses)
             self._backpropagate(as_loss(ops.total(losses)) / len(rows))
             met += [as_value(loss).data for loss in losses]
         self.optimizer.step()
         return met
-
-    def _watch(self, losses: list[Any]) -> None:
-        if not self._is_users or self.steps > 3:
-            return self._latest.clear()
-        self._latest.extend(map(as_value, losses[-3:]))
-        if len(self._latest) == 3:
-            check_results(kept := kept_by(self._latest))
-            self.check_kept(kept)
-
-    def check_kept(self, kept: list[Value]) -> None:
-        """Refuse a weight among these, which every example uses, that nothing would train."""
-        if self._is_users:
-            check_leaves(kept, self.model, self._known)
 
     def _loss_of(self, x: list[float], target: Any) -> Any:
         try:
