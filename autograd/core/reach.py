@@ -254,12 +254,14 @@ def names_in(code: CodeType) -> set[str]:
 
 def _may_call(code: CodeType, function: Any) -> bool:
     """False if the source shows that a built-in's name is only a method's, as in `model.eval()`."""
+    if function.__module__ != "builtins":
+        return True
     try:
         source = inspect.getsource(code)
     except (OSError, SyntaxError, tokenize.TokenError):
         return True
     dots = re.findall(rf"(\.?)\b{function.__name__}\b", source)
-    return function.__module__ != "builtins" or "builtins" in source or set(dots) != {"."}
+    return "builtins" in source or set(dots) != {"."}
 
 
 def slots_of(kind: Any) -> list[str]:

@@ -83,9 +83,11 @@ class Recording:
             return next((x for x in names.values() if f".{_plain(x)}".endswith(ending)), "")
         if not isinstance(wanted, Value):
             return ""
-        alike = {x.label for x in self.copies if _stem(x.label) == _stem(wanted.label)}
-        is_entry = isinstance(wanted.label, StockLabel) and alike and wanted.label not in alike
-        return names.get(wanted, wanted.label if is_entry else "")
+        if wanted in names or not isinstance(wanted.label, StockLabel):
+            return names.get(wanted, "")
+        stem = _stem(wanted.label)
+        alike = {x.label for x in self.copies if _stem(x.label) == stem}
+        return wanted.label if alike and wanted.label not in alike else ""
 
     def _called(self, wanted: str) -> Value:
         """By its name; failing that by another name of it, or by the last part of a dotted one."""

@@ -91,25 +91,23 @@ def _experiment(survey: Survey) -> str:
 
 def _meet(survey: Survey) -> float:
     """Make one leaf, see what it has, and return the grad that it starts with."""
-    runner, grads = survey.runner, []
+    runner, found = survey.runner, []
 
     def look() -> None:
         if is_node(leaf := runner.cls(2.0)):
-            runner.has_backward = hasattr(leaf, "backward")
-            grads.append(grad_of(leaf))
+            found.append((hasattr(leaf, "backward"), grad_of(leaf)))
 
     failure = runner.watch().run(look)
     if failure and failure.place:
         leaf_alone = Example({"x": 2.0})
         survey.fail("crash", Run(leaf_alone, leaf_alone.lines(runner.name), failure=failure))
         return 0.0
-    if not grads:
+    if not found:
         raise NotAnEngine(f"{runner.name}(2.0) {failure or 'has no .data.'} {_NEEDS}")
-    has_backward, runner.has_backward = runner.has_backward, False
     if (run := runner.run(Example({"x": -0.12345}))).wrong_data():
         survey.faults.append(Fault("stores", run))
-    runner.has_backward = has_backward
-    return grads[0]
+    runner.has_backward, first_grad = found[0]  # only now, so that the run above had no pass
+    return first_grad
 
 
 def _missing(survey: Survey) -> tuple[str, ...]:

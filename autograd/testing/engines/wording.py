@@ -200,11 +200,7 @@ def _crash(fault: Fault, op: str | None) -> str:
     what = f"`{run.code[-1].partition(' = ')[2]}`" if not run.data else "backward()"
     if run.data and op:
         what += f" through `{fault.form}`"
-    if run.data and "'NoneType' object is not callable" in str(failure.error):
-        hint = "A rule is None. Was it called, as in `out._backward = rule()`, and not assigned?"
-        return f"{what} {replace(failure, place='')} {hint}\n{failure.place}"
-    if run.data and adds_to_none(failure):
-        hint = "Does a new node's grad start as None? Start it at 0."
+    if run.data and (hint := _hint(failure)):
         return f"{what} {replace(failure, place='')} {hint}\n{failure.place}"
     if not isinstance(failure.error, NoNode):
         return f"{what} {failure}"
@@ -212,6 +208,13 @@ def _crash(fault: Fault, op: str | None) -> str:
         return f"{what} returns None. Is its `return` missing?\n{failure.place}"
     kind = type(result).__name__
     return f"{what} returns a plain {kind}, which cuts the graph. Return a node.\n{failure.place}"
+
+
+def _hint(failure: Failure) -> str:
+    """The usual cause of a crash in the backward pass, if it has one."""
+    if "'NoneType' object is not callable" in str(failure.error):
+        return "A rule is None. Was it called, as in `out._backward = rule()`, and not assigned?"
+    return "Does a new node's grad start as None? Start it at 0." if adds_to_none(failure) else ""
 
 
 def adds_to_none(failure: Failure) -> bool:
