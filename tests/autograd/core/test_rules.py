@@ -45,10 +45,12 @@ def test_any_real_number_becomes_a_float(one):
 
 
 def test_a_list_is_refused_with_its_own_remedy():
-    for attempt in (Value, ag.maximum, ag.exp):
-        for several in ([1.0, 2.0], np.array([1.0])):
+    x = Value(5)
+    for attempt in (Value, ag.maximum, ag.exp, lambda bad: setattr(x, "data", bad)):
+        for several in ([1.0], [1.0, 2.0], np.array([1.0])):
             with pytest.raises(TypeError, match="items separately"):
                 attempt(several)
+    assert x.data == 5
 
 
 @pytest.mark.parametrize("bad", ["1", None, 1j, Value(1), np.complex64(1)])
