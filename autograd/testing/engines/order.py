@@ -34,7 +34,7 @@ def check_steadiness(survey: Survey) -> bool:
                 survey.fail("shuffled", wrong[0])
                 return False
     if join := joining_form(survey):
-        runs = list(_again(survey.runner, _chain(6, join), 5))  # too long to come right by luck
+        runs = list(_again(survey.runner, _chain(6, join), _REPEATS))  # seldom right by luck
         if len({str(run.grads) for run in runs}) > 1:
             if wrong := [run for run in runs if not run.is_right]:
                 survey.fail("order", wrong[0])
